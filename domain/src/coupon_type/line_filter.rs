@@ -1,0 +1,109 @@
+//! Which lines of a basket a coupon type may touch.
+
+use super::spec::{ListsSpec, PriceBounds, TypeSpec};
+use crate::basket::{Line, LineKind};
+use crate::{Id, Invalid};
+use foldhash::HashSet;
+
+#[derive(Debug)]
+pub(crate) struct LineFilter {
+    seller: Option<Id>,
+    include: Vec<List>,
+    exclude: Vec<List>,
+    exclude_on_sale: bool,
+    unit_price: PriceBounds,
+}
+
+#[derive(Debug, Clone, Copy)]
+enum Attribute {
+    Product,
+    Category,
+    Brand,
+    Seller,
+    Tag,
+}
+
+#[derive(Debug)]
+struct List {
+    attribute: Attribute,
+    ids: HashSet<Id>,
+}
+
+impl LineFilter {
+    pub(super) fn new(spec: &TypeSpec) -> Result<Self, Invalid> {
+        if let Some((name, ..)) = given_lists(&spec.include).find(|(_, _, ids)| ids.is_empty()) {
+            return Err(Invalid::value(format!("include.{name}"), "is empty; list some, or leave it out for all"));
+        }
+        let unit_price = spec.unit_price.unwrap_or_default();
+        if unit_price.min.zip(unit_price.max).is_some_and(|(min, max)| min > max) {
+            return Err(Invalid::value("unit_price.max", "is below unit_price.min"));
+        }
+        let compile = |lists| {
+            given_lists(lists)
+                .map(|(_, attribute, ids)| List { attribute, ids: ids.iter().cloned().collect() })
+                .collect()
+        };
+        Ok(Self {
+            seller: spec.seller_id.clone(),
+            include: compile(&spec.include),
+            exclude: compile(&spec.exclude),
+            exclude_on_sale: spec.exclude_on_sale.unwrap_or(false),
+            unit_price,
+        })
+    }
+
+    pub(crate) fn is_eligible(&self, line: &Line) -> bool {
+        line.kind == LineKind::Goods
+            && self.may_touch(line)
+            && !(self.exclude_on_sale && line.on_sale)
+            && self.is_in_price_bounds(line)
+            && self.include.iter().all(|list| list.matches(line))
+            && !self.exclude.iter().any(|list| list.matches(line))
+    }
+
+    pub(crate) fn is_shipping_target(&self, line: &Line) -> bool {
+        line.kind == LineKind::Shipping && self.may_touch(line)
+    }
+
+    fn may_touch(&self, line: &Line) -> bool {
+        line.coupons_allowed && (self.seller.is_none() || self.seller == line.seller_id)
+    }
+
+    fn is_in_price_bounds(&self, line: &Line) -> bool {
+        let for_line = |price: crate::Money| price.0.saturating_mul(line.quantity.into());
+        self.unit_price.min.is_none_or(|min| for_line(min) <= line.amount.0)
+            && self.unit_price.max.is_none_or(|max| line.amount.0 <= for_line(max))
+    }
+}
+
+impl List {
+    fn matches(&self, line: &Line) -> bool {
+        let values = match self.attribute {
+            Attribute::Product => line.product_id.as_slice(),
+            Attribute::Category => &line.categories,
+            Attribute::Brand => line.brand_id.as_slice(),
+            Attribute::Seller => line.seller_id.as_slice(),
+            Attribute::Tag => &line.tags,
+        };
+        values.iter().any(|value| self.ids.contains(value))
+    }
+}
+
+pub(super) fn listed_ids(lists: &Option<ListsSpec>) -> usize {
+    given_lists(lists).map(|(_, _, ids)| ids.len()).sum()
+}
+
+fn given_lists(lists: &Option<ListsSpec>) -> impl Iterator<Item = (&'static str, Attribute, &[Id])> {
+    lists
+        .iter()
+        .flat_map(|lists| {
+            [
+                ("products", Attribute::Product, &lists.products),
+                ("categories", Attribute::Category, &lists.categories),
+                ("brands", Attribute::Brand, &lists.brands),
+                ("sellers", Attribute::Seller, &lists.sellers),
+                ("tags", Attribute::Tag, &lists.tags),
+            ]
+        })
+        .filter_map(|(name, attribute, ids)| Some((name, attribute, ids.as_deref()?)))
+}

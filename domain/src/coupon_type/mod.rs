@@ -1,0 +1,219 @@
+//! A coupon type: checked once when it is written, and compiled for matching.
+
+mod discount;
+mod line_filter;
+mod spec;
+mod validity;
+
+pub use discount::Discount;
+pub use spec::{Headline, TypeSpec};
+
+use crate::basket::LineKind;
+use crate::limits::{TYPE_LISTED_IDS_MAX, WALLET_LIVE_COUPONS_MAX};
+use crate::{Currency, Id, Invalid, Money, Timestamp};
+use compact_str::{CompactString, format_compact};
+use foldhash::HashSet;
+use jiff::tz::TimeZone;
+use line_filter::LineFilter;
+use serde::{Deserialize, Serialize};
+use std::time::Duration;
+use validity::Schedule;
+
+const NAME_CHARS_MAX: usize = 500;
+const TEXT_CHARS_MAX: usize = 10_000;
+
+/// Stands for a type's id in wallets, where four bytes a coupon matter.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+pub struct TypeNumber(pub u32);
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize, utoipa::ToSchema)]
+#[serde(rename_all = "snake_case")]
+pub enum TypeStatus {
+    Scheduled,
+    Active,
+    Paused,
+    Expired,
+}
+
+#[derive(Debug)]
+pub struct CouponType {
+    id: Id,
+    pub(crate) currency: Currency,
+    pub(crate) starts_at: Timestamp,
+    ends_at: Timestamp,
+    valid_for: Option<Duration>,
+    pub(crate) paused: bool,
+    pub(crate) discount: Discount,
+    pub(crate) aims_at: LineKind,
+    pub(crate) stack: CompactString,
+    pub(crate) exclusive: bool,
+    pub(crate) min_spend: Money,
+    pub(crate) min_quantity: u64,
+    pub(crate) lines: LineFilter,
+    /// Most types have no condition on the basket as a whole, and pay one word for that.
+    pub(crate) conditions: Option<Box<BasketConditions>>,
+    spec: Box<TypeSpec>,
+}
+
+#[derive(Debug)]
+pub(crate) struct BasketConditions {
+    pub channels: Option<HashSet<Id>>,
+    pub payment_methods: Option<HashSet<Id>>,
+    pub regions: Option<HashSet<Id>>,
+    pub segments: Option<HashSet<Id>>,
+    pub first_order: bool,
+    pub schedule: Option<Schedule>,
+}
+
+impl CouponType {
+    pub fn new(id: Id, mut spec: TypeSpec) -> Result<Self, Invalid> {
+        if spec.id.as_ref().is_some_and(|given| *given != id) {
+            return Err(Invalid::value("id", format!("differs from the id in the path, {id:?}")));
+        }
+        spec.normalise();
+        check_texts(&spec)?;
+        check_counts(&spec)?;
+        let zone = spec.time_zone.as_deref().map(time_zone).transpose()?;
+        let starts_at = spec.starts_at.map_or(Ok(Timestamp::MIN), |start| start.as_start(zone.as_ref()))?;
+        let ends_at = spec.ends_at.as_end(zone.as_ref())?;
+        if ends_at <= starts_at {
+            return Err(Invalid::value("ends_at", "must be after starts_at"));
+        }
+        let aims_at = spec.discount.on.unwrap_or_default();
+        Ok(Self {
+            id,
+            currency: spec.currency,
+            starts_at,
+            ends_at,
+            valid_for: spec.valid_for_hours.map(|hours| Duration::from_secs(u64::from(hours) * 3_600)),
+            paused: spec.paused.unwrap_or(false),
+            discount: Discount::new(&spec.discount)?,
+            aims_at,
+            stack: stack(&spec, aims_at),
+            exclusive: spec.exclusive.unwrap_or(false),
+            min_spend: spec.min_spend.unwrap_or_default(),
+            min_quantity: spec.min_quantity.unwrap_or(0).into(),
+            lines: LineFilter::new(&spec)?,
+            conditions: BasketConditions::new(&spec, zone.as_ref())?,
+            spec: Box::new(spec),
+        })
+    }
+
+    pub fn id(&self) -> &Id {
+        &self.id
+    }
+
+    pub fn spec(&self) -> &TypeSpec {
+        &self.spec
+    }
+
+    pub fn seller(&self) -> Option<&Id> {
+        self.spec.seller_id.as_ref()
+    }
+
+    pub fn group(&self) -> Option<&Id> {
+        self.spec.group.as_ref()
+    }
+
+    pub fn per_user(&self) -> u32 {
+        self.spec.per_user.unwrap_or(1)
+    }
+
+    /// When a coupon issued at `issued_at` ends. It is never stored, so extending a campaign is one write.
+    pub fn end_of(&self, issued_at: Timestamp) -> Timestamp {
+        self.valid_for.map_or(self.ends_at, |valid_for| issued_at.plus(valid_for).min(self.ends_at))
+    }
+
+    pub fn status(&self, now: Timestamp) -> TypeStatus {
+        match () {
+            () if now >= self.ends_at => TypeStatus::Expired,
+            () if self.paused => TypeStatus::Paused,
+            () if now < self.starts_at => TypeStatus::Scheduled,
+            () => TypeStatus::Active,
+        }
+    }
+
+    /// Whether `next` may replace this type, for the coupons already issued too.
+    pub fn check_successor(&self, next: &Self) -> Result<(), Invalid> {
+        let fixed = |field| Err(Invalid::value(field, "cannot change once set; create another type"));
+        match () {
+            () if self.currency != next.currency => fixed("currency"),
+            () if self.seller() != next.seller() => fixed("seller_id"),
+            () if self.group().is_some() && self.group() != next.group() => fixed("group"),
+            () => Ok(()),
+        }
+    }
+
+    /// Coupons apply in this order: sellers' first, then percent before amount, then by id.
+    pub(crate) fn application_order(&self) -> (bool, bool, &Id) {
+        (self.seller().is_none(), matches!(self.discount, Discount::Amount(_)), &self.id)
+    }
+}
+
+impl BasketConditions {
+    fn new(spec: &TypeSpec, zone: Option<&TimeZone>) -> Result<Option<Box<Self>>, Invalid> {
+        let set = |field, ids: &Option<Vec<Id>>| match ids {
+            Some(ids) if ids.is_empty() => Err(Invalid::value(field, "is empty; list some, or leave it out for all")),
+            ids => Ok(ids.as_ref().map(|ids| ids.iter().cloned().collect())),
+        };
+        let conditions = Self {
+            channels: set("channels", &spec.channels)?,
+            payment_methods: set("payment_methods", &spec.payment_methods)?,
+            regions: set("regions", &spec.regions)?,
+            segments: set("segments", &spec.segments)?,
+            first_order: spec.first_order.unwrap_or(false),
+            schedule: spec.schedule.as_ref().map(|schedule| Schedule::new(schedule, zone)).transpose()?,
+        };
+        let has_any = condition_lists(spec).count() > 0 || conditions.first_order || conditions.schedule.is_some();
+        Ok(has_any.then(|| Box::new(conditions)))
+    }
+}
+
+fn condition_lists(spec: &TypeSpec) -> impl Iterator<Item = &Vec<Id>> {
+    [&spec.channels, &spec.payment_methods, &spec.regions, &spec.segments].into_iter().flatten()
+}
+
+fn stack(spec: &TypeSpec, aims_at: LineKind) -> CompactString {
+    let suffix = if aims_at == LineKind::Shipping { ":shipping" } else { "" };
+    match (&spec.stack, &spec.seller_id) {
+        (Some(stack), _) => stack.as_str().into(),
+        (None, Some(seller)) => format_compact!("seller:{seller}{suffix}"),
+        (None, None) => format_compact!("platform{suffix}"),
+    }
+}
+
+fn time_zone(name: &str) -> Result<TimeZone, Invalid> {
+    TimeZone::get(name)
+        .ok()
+        .filter(|zone| !zone.is_unknown())
+        .ok_or_else(|| Invalid::value("time_zone", "is unknown; use an IANA name such as Europe/Istanbul"))
+}
+
+fn check_texts(spec: &TypeSpec) -> Result<(), Invalid> {
+    if spec.name.trim().is_empty() || spec.name.chars().count() > NAME_CHARS_MAX {
+        return Err(Invalid::value("name", format!("must have 1 to {NAME_CHARS_MAX} characters")));
+    }
+    for (field, text) in [("description", &spec.description), ("image_url", &spec.image_url)] {
+        if text.as_ref().is_some_and(|text| text.chars().count() > TEXT_CHARS_MAX) {
+            return Err(Invalid::value(field, format!("the limit is {TEXT_CHARS_MAX} characters")));
+        }
+    }
+    // Shops put it in their pages, where another scheme could run a seller's script.
+    if spec.image_url.as_ref().is_some_and(|url| !url.starts_with("https://") && !url.starts_with("http://")) {
+        return Err(Invalid::value("image_url", "must start with https:// or http://"));
+    }
+    Ok(())
+}
+
+fn check_counts(spec: &TypeSpec) -> Result<(), Invalid> {
+    if spec.per_user.is_some_and(|count| !(1..=WALLET_LIVE_COUPONS_MAX).contains(&(count as usize))) {
+        return Err(Invalid::value("per_user", format!("must be from 1 to {WALLET_LIVE_COUPONS_MAX}")));
+    }
+    if spec.valid_for_hours == Some(0) {
+        return Err(Invalid::value("valid_for_hours", "must be at least 1"));
+    }
+    let listed = line_filter::listed_ids(&spec.include)
+        + line_filter::listed_ids(&spec.exclude)
+        + condition_lists(spec).map(Vec::len).sum::<usize>();
+    Invalid::check_count("include, exclude and the other lists", listed, TYPE_LISTED_IDS_MAX, "listed ids a type")
+}

@@ -1,0 +1,21 @@
+//! The coupon rules as plain functions: no I/O, no async, no clock, no randomness.
+//!
+//! Callers fetch the state, pass it in with the time, and store what comes back.
+
+pub mod basket;
+pub mod coupon_type;
+pub mod group;
+mod id;
+mod invalid;
+pub mod json;
+pub mod limits;
+mod money;
+pub mod order;
+pub mod pricing;
+mod time;
+pub mod wallet;
+
+pub use id::Id;
+pub use invalid::{Invalid, InvalidKind};
+pub use money::{Currency, Money, Percent};
+pub use time::Timestamp;

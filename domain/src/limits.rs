@@ -1,0 +1,11 @@
+//! The stated limits. Input past one of them is refused by name.
+
+pub const ID_BYTES_MAX: usize = 128;
+pub const BASKET_LINES_MAX: usize = 2_000;
+pub const LINE_UNITS_MAX: u64 = 1_000_000;
+pub const MONEY_MAX: u64 = 1_000_000_000_000_000;
+pub const ORDER_COUPONS_MAX: usize = 50;
+pub const HOLD_SECONDS_MAX: u32 = 7 * 24 * 60 * 60;
+pub const WALLET_LIVE_COUPONS_MAX: usize = 10_000;
+pub const TYPE_LISTED_IDS_MAX: usize = 200_000;
+pub const ISSUE_USERS_MAX: usize = 100_000;

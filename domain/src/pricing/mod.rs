@@ -1,0 +1,77 @@
+//! Prices a basket against a wallet: which coupons apply, and which set saves most.
+
+mod best;
+mod checks;
+mod shares;
+
+pub use checks::{Candidate, Holding, Reason, Rejection};
+pub use shares::{Applied, LineIndex, Share};
+
+use crate::basket::Basket;
+use crate::coupon_type::CouponType;
+use crate::{Money, Timestamp};
+use std::cmp::Reverse;
+
+#[derive(Debug)]
+pub struct Quote<'a> {
+    /// Largest discount first.
+    pub applicable: Vec<Candidate<'a>>,
+    pub inapplicable: Vec<(&'a CouponType, Rejection)>,
+    /// The best set, in the order applied.
+    pub best: Vec<Applied<'a>>,
+    /// False when the search for the best set was cut short.
+    pub optimal: bool,
+}
+
+/// Which of the coupons that do not apply a quote lists.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Explain {
+    NearMisses,
+    Everything,
+}
+
+impl Quote<'_> {
+    pub fn discount(&self) -> Money {
+        self.best.iter().map(|applied| applied.discount).sum()
+    }
+}
+
+pub fn quote<'a>(
+    holdings: impl Iterator<Item = Holding<'a>>,
+    basket: &Basket,
+    now: Timestamp,
+    explain: Explain,
+) -> Quote<'a> {
+    let (mut applicable, mut inapplicable) = (Vec::new(), Vec::new());
+    for holding in holdings {
+        match holding.judge(basket, now) {
+            Ok(candidate) => applicable.push(candidate),
+            Err(rejection) if rejection.missing.is_some() || explain == Explain::Everything => {
+                inapplicable.push((holding.terms, rejection));
+            }
+            Err(_) => {}
+        }
+    }
+    sort_for_application(&mut applicable);
+    let choice = best::choose(&applicable, basket);
+    let best = apply(choice.members.iter().map(|&member| &applicable[member]), basket);
+    applicable.sort_unstable_by_key(|candidate| (Reverse(candidate.discount), candidate.urgency()));
+    inapplicable.sort_unstable_by_key(|(terms, _)| terms.id());
+    Quote { applicable, inapplicable, best, optimal: choice.optimal }
+}
+
+pub(crate) fn sort_for_application(candidates: &mut [Candidate]) {
+    candidates.sort_unstable_by_key(|candidate| candidate.terms.application_order());
+}
+
+/// Applies the coupons in turn, each to what the earlier ones left.
+pub(crate) fn apply<'a: 'b, 'b>(
+    in_order: impl ExactSizeIterator<Item = &'b Candidate<'a>>,
+    basket: &Basket,
+) -> Vec<Applied<'a>> {
+    if in_order.len() == 0 {
+        return Vec::new();
+    }
+    let mut balance = shares::Balance::new(basket);
+    in_order.map(|candidate| balance.apply(candidate)).collect()
+}

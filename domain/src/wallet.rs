@@ -1,0 +1,120 @@
+//! A user's coupons, in the compact form that is both stored and cached.
+
+use crate::Timestamp;
+use crate::coupon_type::{CouponType, TypeNumber};
+use serde::{Deserialize, Serialize};
+use std::{fmt, ops::Range, str::FromStr};
+
+/// Names the job or request that gave a coupon, so that a retry gives none twice.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+pub struct GrantId(pub [u8; 7]);
+
+impl fmt::Display for GrantId {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(&hex::encode(self.0))
+    }
+}
+
+impl FromStr for GrantId {
+    type Err = hex::FromHexError;
+
+    fn from_str(text: &str) -> Result<Self, Self::Err> {
+        hex::FromHex::from_hex(text).map(Self)
+    }
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+pub enum CouponState {
+    Unused,
+    Held,
+    Used,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize, utoipa::ToSchema)]
+#[serde(rename_all = "snake_case")]
+pub enum CouponStatus {
+    Active,
+    Held,
+    Used,
+    Expired,
+}
+
+/// Coupons that agree in all of this are interchangeable, so they need no id.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Coupon {
+    pub type_number: TypeNumber,
+    issued_at_second: u32,
+    pub grant: GrantId,
+    pub state: CouponState,
+}
+
+const _: () = assert!(size_of::<Coupon>() == 16);
+
+impl Coupon {
+    pub fn new(type_number: TypeNumber, grant: GrantId, now: Timestamp) -> Self {
+        let issued_at_second = (now.millis() / 1_000).clamp(0, u32::MAX.into()) as u32;
+        Self { type_number, issued_at_second, grant, state: CouponState::Unused }
+    }
+
+    pub fn issued_at(&self) -> Timestamp {
+        Timestamp::from_millis(i64::from(self.issued_at_second) * 1_000)
+    }
+
+    pub fn in_state(self, state: CouponState) -> Self {
+        Self { state, ..self }
+    }
+
+    pub fn status(&self, terms: &CouponType, now: Timestamp) -> CouponStatus {
+        match self.state {
+            CouponState::Used => CouponStatus::Used,
+            CouponState::Held => CouponStatus::Held,
+            CouponState::Unused if now >= terms.end_of(self.issued_at()) => CouponStatus::Expired,
+            CouponState::Unused => CouponStatus::Active,
+        }
+    }
+}
+
+#[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Wallet {
+    /// Raised by every write to this user's coupons or orders.
+    pub version: u64,
+    /// By type, and within a type in the order given.
+    coupons: Vec<Coupon>,
+}
+
+impl Wallet {
+    pub fn coupons(&self) -> &[Coupon] {
+        &self.coupons
+    }
+
+    /// The coupons, one slice a type.
+    pub fn by_type(&self) -> impl Iterator<Item = &[Coupon]> {
+        self.coupons.chunk_by(|a, b| a.type_number == b.type_number)
+    }
+
+    pub fn of_type(&self, number: TypeNumber) -> &[Coupon] {
+        &self.coupons[self.span(number)]
+    }
+
+    pub fn add(&mut self, coupon: Coupon, count: usize) {
+        let end = self.span(coupon.type_number).end;
+        self.coupons.reserve_exact(count);
+        self.coupons.splice(end..end, std::iter::repeat_n(coupon, count));
+    }
+
+    /// Moves one coupon equal to `coupon` into `state`.
+    pub(crate) fn transition(&mut self, coupon: Coupon, state: CouponState) {
+        let span = self.span(coupon.type_number);
+        let found = self.coupons[span].iter_mut().find(|candidate| **candidate == coupon);
+        found.expect("an order's coupon is in the wallet, in the state that the order left it").state = state;
+    }
+
+    pub fn heap_bytes(&self) -> usize {
+        self.coupons.capacity() * size_of::<Coupon>()
+    }
+
+    fn span(&self, number: TypeNumber) -> Range<usize> {
+        let start = self.coupons.partition_point(|coupon| coupon.type_number < number);
+        start..start + self.coupons[start..].partition_point(|coupon| coupon.type_number == number)
+    }
+}
