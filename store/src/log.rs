@@ -1,0 +1,124 @@
+//! An append-only log in commit order, capped by age and size.
+//!
+//! A reader keeps a cursor. One that falls behind the cap is told of the gap; it never skips silently.
+
+use crate::record::{self, Record};
+use crate::tuple::pack;
+use crate::{Key, KeyRange, Priority, Store, StoreError, Transaction, Urgency};
+use serde::{Deserialize, Serialize};
+use std::{marker::PhantomData, time::Duration};
+
+const TRIM_ENTRIES_MAX: usize = 2_000;
+
+pub struct Log<E> {
+    name: &'static str,
+    events: PhantomData<fn() -> E>,
+}
+
+/// The versionstamp of the last entry read. The default stands before the first.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+pub struct Cursor([u8; 12]);
+
+impl Record for Cursor {}
+
+#[derive(Debug, Serialize, Deserialize)]
+pub struct Entry<E> {
+    pub at_millis: i64,
+    pub event: E,
+}
+
+impl<E: Record> Record for Entry<E> {
+    const VERSION: u8 = E::VERSION;
+}
+
+#[derive(Debug)]
+pub enum Reading<E> {
+    Entries {
+        entries: Vec<Entry<E>>,
+        cursor: Cursor,
+        more: bool,
+    },
+    /// Entries after the cursor were trimmed before they were read.
+    Gap,
+}
+
+#[derive(Debug, Clone, Copy)]
+pub struct Caps {
+    pub age: Duration,
+    pub bytes: u64,
+}
+
+impl Cursor {
+    /// Stands after every entry that `transaction` can see, and before every later one.
+    pub fn at(transaction: &Transaction) -> Self {
+        let mut stamp = [0xFF; 12];
+        stamp[..8].copy_from_slice(&transaction.read_version().to_be_bytes());
+        Self(stamp)
+    }
+
+    fn of(key: &[u8]) -> Self {
+        Self(key.last_chunk().copied().unwrap_or_default())
+    }
+}
+
+impl<E: Record> Log<E> {
+    pub const fn new(name: &'static str) -> Self {
+        Self { name, events: PhantomData }
+    }
+
+    fn key(&self, part: &str) -> Key {
+        pack(&("log", self.name, part))
+    }
+
+    fn entry_key(&self, cursor: Cursor) -> Key {
+        pack(&("log", self.name, "entries", crate::tuple::Versionstamp::from(cursor.0)))
+    }
+
+    /// The event must fit in one value.
+    pub fn append(&self, transaction: &Transaction, at_millis: i64, event: E) {
+        let encoded = record::encode(&Entry { at_millis, event });
+        transaction.add(self.key("bytes"), encoded.len() as i64);
+        transaction.append(&self.key("entries"), encoded);
+    }
+
+    pub async fn read(&self, transaction: &Transaction, after: Cursor, limit: usize) -> Result<Reading<E>, StoreError> {
+        let range = KeyRange::extending(&self.key("entries")).after(&self.entry_key(after));
+        let (transaction, trimmed_key) = (transaction.snapshot(), self.key("trimmed"));
+        let (trimmed, page) =
+            futures::try_join!(transaction.load::<Cursor>(&trimmed_key), transaction.range(&range, limit))?;
+        if trimmed.is_some_and(|trimmed| trimmed > after) {
+            return Ok(Reading::Gap);
+        }
+        let cursor = page.pairs.last().map_or(after, |(key, _)| Cursor::of(key));
+        let entries = page.pairs.iter().map(|(_, value)| record::decode(value)).collect::<Result<_, _>>()?;
+        Ok(Reading::Entries { entries, cursor, more: page.more })
+    }
+
+    pub async fn bytes(&self, transaction: &Transaction) -> Result<u64, StoreError> {
+        Ok(transaction.snapshot().counter(&self.key("bytes")).await?.max(0) as u64)
+    }
+
+    /// Drops a bounded number of the oldest entries that are past a cap, and says whether more are.
+    pub async fn trim(&self, store: &Store, now_millis: i64, caps: Caps) -> Result<bool, StoreError> {
+        let urgency = Urgency::within(Duration::from_secs(5)).at(Priority::Control);
+        let oldest_kept = now_millis.saturating_sub(caps.age.as_millis() as i64);
+        let round = |transaction: Transaction| async move {
+            // Two trimmers conflict on this key; appenders conflict with neither.
+            let trimmed = transaction.load::<Cursor>(&self.key("trimmed")).await?.unwrap_or_default();
+            let range = KeyRange::extending(&self.key("entries")).after(&self.entry_key(trimmed));
+            let mut bytes = self.bytes(&transaction).await?;
+            let page = transaction.snapshot().range(&range, TRIM_ENTRIES_MAX).await?;
+            for (key, value) in page.pairs {
+                if bytes <= caps.bytes && record::decode_start::<i64>(&value)? >= oldest_kept {
+                    return Ok(false);
+                }
+                bytes = bytes.saturating_sub(value.len() as u64);
+                transaction.add(self.key("bytes"), -(value.len() as i64));
+                transaction.save(self.key("trimmed"), &Cursor::of(&key));
+                transaction.clear(key);
+            }
+            Ok(page.more)
+        };
+        store.transact(urgency, round).await
+    }
+}

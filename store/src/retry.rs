@@ -1,0 +1,124 @@
+//! The store's handle, and the one retry loop.
+
+use crate::backend::Backend;
+use crate::{Priority, StoreError, Transaction};
+use std::{sync::Arc, time::Duration};
+use tokio::time::{Instant, sleep, timeout_at};
+
+const BACKOFF_MAX: Duration = Duration::from_millis(100);
+
+#[derive(Clone)]
+pub struct Store {
+    pub(crate) backend: Arc<dyn Backend>,
+}
+
+/// How long a piece of work may take, retries included, and whom it yields to.
+#[derive(Debug, Clone, Copy)]
+pub struct Urgency {
+    pub deadline: Instant,
+    pub priority: Priority,
+}
+
+impl Urgency {
+    pub fn within(duration: Duration) -> Self {
+        Self::until(Instant::now() + duration)
+    }
+
+    pub fn until(deadline: Instant) -> Self {
+        Self { deadline, priority: Priority::Normal }
+    }
+
+    pub fn at(self, priority: Priority) -> Self {
+        Self { priority, ..self }
+    }
+}
+
+#[derive(Clone, Copy, PartialEq)]
+enum OnUnknown {
+    Retry,
+    Report,
+}
+
+impl Store {
+    pub async fn begin(&self, priority: Priority) -> Result<Transaction, StoreError> {
+        Ok(Transaction::new(self.backend.begin(priority).await?))
+    }
+
+    /// The cause, once the store has failed in a way that only a restart mends.
+    pub fn failure(&self) -> Option<String> {
+        self.backend.failure()
+    }
+
+    /// Runs `body` and commits, again and again until that works or the deadline passes.
+    ///
+    /// `body` must be idempotent by something that it reads, since it is also run again after a
+    /// commit with an unknown result. It fails with `Unknown` if any attempt may still land.
+    pub async fn transact<T, F>(&self, urgency: Urgency, body: impl FnMut(Transaction) -> F) -> Result<T, StoreError>
+    where
+        F: Future<Output = Result<T, StoreError>>,
+    {
+        self.run(urgency, OnUnknown::Retry, body).await
+    }
+
+    /// As `transact`, for a body that cannot tell its own earlier attempt: stops at an unknown result.
+    pub async fn transact_at_most_once<T, F>(
+        &self,
+        urgency: Urgency,
+        body: impl FnMut(Transaction) -> F,
+    ) -> Result<T, StoreError>
+    where
+        F: Future<Output = Result<T, StoreError>>,
+    {
+        self.run(urgency, OnUnknown::Report, body).await
+    }
+
+    async fn run<T, F>(
+        &self,
+        urgency: Urgency,
+        on_unknown: OnUnknown,
+        mut body: impl FnMut(Transaction) -> F,
+    ) -> Result<T, StoreError>
+    where
+        F: Future<Output = Result<T, StoreError>>,
+    {
+        let (mut doubt, mut backoff) = (None, Duration::ZERO);
+        loop {
+            let error = match self.attempt(urgency, &mut body).await {
+                Ok(value) => return Ok(value),
+                Err(error) => error,
+            };
+            let (label, retry) = match error {
+                StoreError::Conflict => ("conflict", true),
+                StoreError::Unavailable(_) => ("unavailable", self.failure().is_none()),
+                StoreError::Unknown(_) => ("unknown", on_unknown == OnUnknown::Retry),
+                _ => ("refused", false),
+            };
+            metrics::counter!("kupon_store_failed_attempts_total", "cause" => label).increment(1);
+            if matches!(error, StoreError::Unknown(_)) {
+                doubt = Some(error.clone());
+            }
+            if !retry || Instant::now() + backoff >= urgency.deadline {
+                return Err(doubt.unwrap_or(error));
+            }
+            if !backoff.is_zero() {
+                sleep(backoff.mul_f64(rand::random())).await;
+            }
+            backoff = (backoff * 2).clamp(Duration::from_millis(1), BACKOFF_MAX);
+        }
+    }
+
+    async fn attempt<T, F>(&self, urgency: Urgency, body: &mut impl FnMut(Transaction) -> F) -> Result<T, StoreError>
+    where
+        F: Future<Output = Result<T, StoreError>>,
+    {
+        let prepare = async {
+            let transaction = self.begin(urgency.priority).await?;
+            Ok((body(transaction.clone()).await?, transaction))
+        };
+        let late = || "no answer in time".to_owned();
+        let (value, transaction) =
+            timeout_at(urgency.deadline, prepare).await.map_err(|_| StoreError::Unavailable(late()))??;
+        timeout_at(urgency.deadline, transaction.commit()).await.map_err(|_| StoreError::Unknown(late()))??;
+        Ok(value)
+    }
+}

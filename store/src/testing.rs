@@ -1,0 +1,38 @@
+//! Opens the store that a test should run on.
+
+use crate::{Store, embedded};
+use std::path::Path;
+
+/// Names a FoundationDB cluster file. Tests then run on that cluster, each in its own namespace.
+pub const CLUSTER_FILE_VARIABLE: &str = "KUPON_TEST_FDB";
+/// When set, the FoundationDB client injects its own faults.
+pub const BUGGIFY_VARIABLE: &str = "KUPON_TEST_BUGGIFY";
+
+pub const NO_CLUSTER_FILE: &str = "it needs FoundationDB, and KUPON_TEST_FDB names no cluster file";
+
+/// Goes straight to stderr, which the test harness does not capture.
+pub fn say_skipped(test: &str, reason: &str) {
+    _ = std::io::Write::write_all(&mut std::io::stderr(), format!("skipped {test}: {reason}\n").as_bytes());
+}
+
+/// An empty store: on FoundationDB if a cluster file is named, else embedded in `folder`.
+pub fn fresh_store(folder: &Path) -> Store {
+    fresh_fdb_store().unwrap_or_else(|| embedded::open(folder, &Default::default()).expect("the store opens"))
+}
+
+#[cfg(feature = "fdb")]
+pub fn fresh_fdb_store() -> Option<Store> {
+    let options = crate::fdb::Options {
+        cluster_file: std::env::var_os(CLUSTER_FILE_VARIABLE)?.into(),
+        namespace: format!("kupon-test-{:x}", rand::random::<u64>()),
+        datacenter: None,
+        client_buggify: std::env::var_os(BUGGIFY_VARIABLE).is_some(),
+    };
+    Some(crate::fdb::open(&options).expect("the cluster file is readable"))
+}
+
+#[cfg(not(feature = "fdb"))]
+pub fn fresh_fdb_store() -> Option<Store> {
+    assert!(std::env::var_os(CLUSTER_FILE_VARIABLE).is_none(), "{CLUSTER_FILE_VARIABLE} needs `--features fdb`");
+    None
+}

@@ -1,0 +1,50 @@
+//! Timed deletion: mark a key, and it goes with all that is under it once its time has come.
+
+use crate::tuple::{pack, unpack};
+use crate::{Key, KeyRange, Priority, Store, StoreError, Transaction, Urgency};
+use std::time::Duration;
+
+const SPACE: &str = "trash";
+const MARKS_A_ROUND: usize = 100;
+const KEYS_A_ROUND: usize = 500;
+
+fn mark_key(due_millis: i64, key: &[u8]) -> Key {
+    pack(&(SPACE, due_millis, key))
+}
+
+pub fn mark(transaction: &Transaction, due_millis: i64, key: &[u8]) {
+    transaction.set(mark_key(due_millis, key), Vec::new());
+}
+
+/// Takes a mark back. False if the deletion may have begun.
+pub async fn unmark(transaction: &Transaction, due_millis: i64, key: &[u8]) -> Result<bool, StoreError> {
+    let untouched = transaction.get(&mark_key(due_millis, key)).await?.is_some_and(|state| state.is_empty());
+    if untouched {
+        transaction.clear(mark_key(due_millis, key));
+    }
+    Ok(untouched)
+}
+
+/// Deletes a bounded part of what is due, and says whether more is.
+pub async fn empty(store: &Store, now_millis: i64) -> Result<bool, StoreError> {
+    let due = &KeyRange { begin: pack(&(SPACE,)), end: pack(&(SPACE, now_millis)) };
+    let urgency = Urgency::within(Duration::from_secs(5)).at(Priority::Control);
+    let round = |transaction: Transaction| async move {
+        let marks = transaction.range(due, MARKS_A_ROUND).await?;
+        let mut budget = KEYS_A_ROUND;
+        for (mark, _) in marks.pairs {
+            let (_, _, key): (String, i64, Vec<u8>) =
+                unpack(&mark).map_err(|error| StoreError::Unreadable(error.to_string()))?;
+            let doomed = transaction.snapshot().range(&KeyRange::extending(&key), budget).await?;
+            budget -= doomed.pairs.len();
+            doomed.pairs.into_iter().for_each(|(key, _)| transaction.clear(key));
+            if doomed.more || budget == 0 {
+                transaction.set(mark, b"begun".as_slice());
+                return Ok(true);
+            }
+            transaction.clear(mark);
+        }
+        Ok(marks.more)
+    };
+    store.transact(urgency, round).await
+}
