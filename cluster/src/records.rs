@@ -1,0 +1,112 @@
+//! What the cluster keeps in the store.
+
+use kupon_store::record::Record;
+use kupon_store::tuple::pack;
+use kupon_store::{Key, KeyRange, StoreError, Transaction};
+use serde::{Deserialize, Serialize};
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+pub struct ShardId(pub u16);
+
+impl ShardId {
+    pub fn of(key: &str, shard_count: u16) -> Self {
+        Self((xxhash_rust::xxh3::xxh3_64(key.as_bytes()) % u64::from(shard_count)) as u16)
+    }
+
+    pub fn index(self) -> usize {
+        self.0.into()
+    }
+}
+
+/// Raised whenever a shard is started or given up.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Epoch(pub u64);
+
+/// One activation of a shard.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Tenure {
+    pub shard: ShardId,
+    pub epoch: Epoch,
+}
+
+impl Tenure {
+    /// Whether this is still the shard's activation. If so, the transaction commits only while it is.
+    pub async fn is_current(self, transaction: &Transaction) -> Result<bool, StoreError> {
+        let record = transaction.load::<Ownership>(&ownership_key(self.shard)).await?;
+        Ok(record.is_some_and(|record| record.epoch == self.epoch))
+    }
+}
+
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Member {
+    pub name: String,
+    /// New at every start, so that a restarted node inherits nothing from its namesake.
+    pub incarnation: u64,
+    pub zone: Option<String>,
+    pub address: Option<String>,
+    pub leaving: bool,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+pub(crate) struct Beat {
+    pub incarnation: u64,
+    pub count: u64,
+}
+
+#[derive(Debug, Clone, Default, Serialize, Deserialize)]
+pub(crate) struct Ownership {
+    pub epoch: Epoch,
+    /// A member's incarnation. One that is no longer a member owns nothing.
+    pub owner: Option<u64>,
+}
+
+/// Where the shards should be. One record, so that two planners cannot both win.
+#[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub(crate) struct Plan {
+    /// The nodes that could take shards when the plan was made, sorted.
+    pub nodes: Vec<String>,
+    /// By shard, a position in `nodes`. With no nodes, only its length means anything.
+    pub targets: Vec<u16>,
+}
+
+/// The names of nodes that an operator has drained. A restart does not clear the mark.
+#[derive(Debug, Clone, Default, Serialize, Deserialize)]
+pub(crate) struct Drained(pub std::collections::BTreeSet<String>);
+
+impl Record for Member {}
+impl Record for Beat {}
+impl Record for Ownership {}
+impl Record for Plan {}
+impl Record for Drained {}
+
+pub(crate) fn members() -> KeyRange {
+    KeyRange::under(&("cluster", "member"))
+}
+
+pub(crate) fn member_key(name: &str) -> Key {
+    pack(&("cluster", "member", name))
+}
+
+pub(crate) fn beat_key(name: &str) -> Key {
+    pack(&("cluster", "beat", name))
+}
+
+pub(crate) fn ownerships() -> KeyRange {
+    KeyRange::under(&("cluster", "shard"))
+}
+
+pub(crate) fn ownership_key(shard: ShardId) -> Key {
+    pack(&("cluster", "shard", shard.0))
+}
+
+pub(crate) fn plan_key() -> Key {
+    pack(&("cluster", "plan"))
+}
+
+pub(crate) fn drained_key() -> Key {
+    pack(&("cluster", "drained"))
+}
+
+pub(crate) fn authority_key() -> Key {
+    pack(&("cluster", "authority"))
+}
