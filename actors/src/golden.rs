@@ -1,0 +1,119 @@
+//! Pins the stored format. A change to the snapshot needs a record version and an upgrade.
+
+use crate::event::{Event, Events};
+use crate::grant::{Expiring, Tally};
+use crate::job::Queued;
+use crate::layout::{self, Stored};
+use crate::terms::{Body, Notice, Notices, TypeRecord};
+use crate::*;
+use kupon_cluster::ShardId;
+use kupon_domain::coupon_type::{CouponType, TypeNumber};
+use kupon_domain::group::{Caps, Headroom, Usage};
+use kupon_domain::order::{self, OrderSpec, RefundSpec};
+use kupon_domain::pricing::Holding;
+use kupon_domain::wallet::{Coupon, GrantId, Wallet};
+use kupon_domain::{Id, Money, Timestamp, json};
+use kupon_store::record::{decode, encode};
+use std::sync::Arc;
+
+const NOW: Timestamp = Timestamp::from_millis(1_800_000_000_000);
+const GRANT: GrantId = GrantId([1, 2, 3, 4, 5, 6, 7]);
+const NUMBER: TypeNumber = TypeNumber(300);
+
+fn id(text: &str) -> Id {
+    text.parse().unwrap()
+}
+
+fn order_records() -> Vec<(&'static str, Vec<u8>, bytes::Bytes)> {
+    let spec = br#"{"name": "Ten", "currency": "TRY", "discount": {"percent": 12.5}, "ends_at": "2045-01-01",
+        "time_zone": "Europe/Istanbul", "seller_id": "s", "group": "g"}"#;
+    let terms = CouponType::new(id("t"), json::parse(spec).unwrap()).unwrap();
+    let request = br#"{"coupons": ["t"], "hold_seconds": 60, "basket": {"currency": "TRY", "lines": [
+        {"id": "a", "product_id": "p", "seller_id": "s", "categories": ["c"], "unit_price": 999, "quantity": 2}]}}"#;
+    let request = json::parse::<OrderSpec>(request).unwrap().check().unwrap();
+    let returned = json::parse::<RefundSpec>(br#"{"lines": [{"id": "a", "quantity": 1}]}"#).unwrap().check().unwrap();
+    let mut before = Wallet::default();
+    before.add(Coupon::new(NUMBER, GRANT, NOW), 2);
+    let holding = |_: &Id| Some(Holding { terms: &terms, coupons: before.coupons(), headroom: Headroom::UNLIMITED });
+    let (mut order, mut wallet, _) = order::place(&request, &before, holding, NOW).unwrap();
+    order.confirm(&mut wallet).unwrap();
+    let (refund, mut effects) = order.refund(&returned, &mut wallet).unwrap();
+    let ((kind, funding), currency) = (effects.ledger.remove(0), terms.spec().currency);
+    let entry = LedgerEntry { at: NOW, kind, user: Some(id("u")), order: id("o"), currency, funding };
+    let body = Body::Inline(serde_json::to_vec(terms.spec()).unwrap().into());
+    let events = vec![
+        Event::Issued { user: id("u"), type_number: NUMBER, count: 2, grant: GRANT },
+        Event::Order { user: id("u"), order: id("o"), was: None, is: order.status },
+        Event::Refund { user: id("u"), order: id("o"), refund: id("r") },
+    ];
+    vec![
+        ("type", layout::coupon_type(NUMBER), encode(&TypeRecord { number: NUMBER, version: 2, id: id("t"), body })),
+        ("wallet", layout::wallet(ShardId::of("u", 64), "u"), encode(&Stored(Arc::new(wallet)))),
+        ("order", layout::order("u", "o"), encode(&Stored(Arc::new(order)))),
+        ("refund", layout::refund("u", "o", "r"), encode(&Stored(Arc::new(refund)))),
+        ("hold", layout::hold(ShardId::of("a longer user id", 1_000), NOW, "u", "o"), Default::default()),
+        ("ledger", layout::ledger(), encode(&entry)),
+        ("events", Vec::new(), encode(&Events(events))),
+    ]
+}
+
+fn other_records() -> Vec<(&'static str, Vec<u8>, bytes::Bytes)> {
+    let currency = "TRY".parse().unwrap();
+    let group = Group {
+        id: id("g"),
+        version: 2,
+        revision: 9,
+        seller: Some(id("s")),
+        caps: Caps { limit: Some(1_000), budget: Some(Money(50_000)), currency: Some(currency) },
+        usage: Usage { used: 3, held: 1, spent: Money(400) },
+        type_currencies: vec![currency],
+    };
+    let notices = Notices(vec![Notice::Type(NUMBER), Notice::Group(group.standing()), Notice::Key("k".into())]);
+    let key = ApiKey {
+        hash: access::hash("secret"),
+        role: Role::Seller(id("s")),
+        name: None,
+        created_at: NOW,
+        is_revoked: false,
+    };
+    let error = RowError { row: 7, detail: "bad".into() };
+    let job = Job {
+        id: GRANT,
+        kind: ImportKind::Coupons,
+        seller: None,
+        status: JobStatus::Failed,
+        created_at: NOW,
+        accepted: 5,
+        rejected: 1,
+        bytes_done: 90,
+        failure: Some(error.clone()),
+        file: postcard::from_bytes(&[9, 1, 90, 2]).unwrap(),
+        lines_done: 6,
+    };
+    vec![
+        ("group", layout::group("g"), encode(&group)),
+        ("notices", Vec::new(), encode(&notices)),
+        ("key", layout::api_key(&key.id()), encode(&key)),
+        ("job", layout::job(GRANT), encode(&job)),
+        ("queued", layout::job_queue(), encode(&Queued { id: GRANT, kind: ImportKind::CouponTypes })),
+        ("row error", layout::job_error(GRANT, 7), encode(&error)),
+        ("tally", layout::job_tally(GRANT, "u", NUMBER), encode(&Tally(vec![2, 300]))),
+        ("expiring", layout::expiries(ShardId(3), NOW), encode(&Expiring(vec![id("u")]))),
+        ("type number", layout::type_number("t"), encode(&NUMBER.0)),
+        ("type version", layout::type_version(NUMBER), encode(&2u64)),
+        ("format", layout::format(), encode(&FORMAT_VERSION)),
+    ]
+}
+
+#[test]
+fn keys_and_records_keep_their_bytes() {
+    let records = order_records().into_iter().chain(other_records());
+    let lines = records.map(|(name, key, value)| format!("{name}: {} = {}\n", hex::encode(key), hex::encode(value)));
+    insta::assert_snapshot!(lines.collect::<String>());
+}
+
+#[test]
+fn a_record_of_a_later_version_is_refused() {
+    assert!(decode::<Stored<Wallet>>(&[1, 0, 0, 0]).is_ok());
+    assert!(decode::<Stored<Wallet>>(&[2, 0, 0, 0]).is_err());
+}

@@ -1,0 +1,165 @@
+//! A batch of grants, inside its shard.
+
+use super::{GrantBatch, GrantItem, Wanted};
+use crate::Error;
+use crate::event::{EVENTS, Event, Events};
+use crate::layout::{self, Stored};
+use crate::shard::Turn;
+use crate::terms::Types;
+use kupon_domain::limits::WALLET_LIVE_COUPONS_MAX;
+use kupon_domain::wallet::{Coupon, CouponStatus, GrantId, Wallet};
+use kupon_domain::{Id, Timestamp};
+use kupon_store::record::{Record, encode};
+use kupon_store::{Priority, StoreError, Transaction};
+use serde::{Deserialize, Serialize};
+use std::sync::Arc;
+
+const WALLETS_A_READ: usize = 128;
+const TRANSACTION_BYTES_AIM: usize = 1 << 20;
+
+/// The lines of one import that name the same user and type. Kept only where `per_user` is above 1.
+#[derive(Default, Serialize, Deserialize)]
+pub(crate) struct Tally(pub Vec<u64>);
+
+/// The users who got coupons in one transaction, filed under the earliest of those coupons' ends.
+#[derive(Serialize, Deserialize)]
+pub(crate) struct Expiring(pub Vec<Id>);
+
+impl Record for Tally {}
+impl Record for Expiring {}
+
+/// One transaction's share of a batch.
+struct Round<'a> {
+    transaction: &'a Transaction,
+    types: Arc<Types>,
+    grant: GrantId,
+    now: Timestamp,
+    given: Vec<Option<u32>>,
+    events: Vec<Event>,
+    earliest_end: Option<Timestamp>,
+}
+
+impl Turn {
+    pub(crate) async fn run_grant(&mut self, batch: &GrantBatch) -> Result<Vec<Option<u32>>, Error> {
+        let by_user: Vec<_> = batch.by_user().collect();
+        let (mut rest, mut given) = (by_user.as_slice(), Vec::new());
+        while !rest.is_empty() {
+            let turn = &*self;
+            let write =
+                |transaction: Transaction| async move { turn.write_round(&transaction, batch.grant, rest).await };
+            match self.node.store.transact_at_most_once(self.urgency().at(Priority::Bulk), write).await {
+                Ok(None) => return Err(Error::moved()),
+                Ok(Some((wallets, counts))) => {
+                    rest = &rest[wallets.len()..];
+                    self.learned.extend(wallets);
+                    given.extend(counts);
+                }
+                // Going on settles it: each of these wallets is written again, or found to be written.
+                Err(StoreError::Unknown(_)) if self.doubtful.is_empty() => {
+                    self.doubtful = rest.iter().map(|items| items[0].user.clone()).collect();
+                }
+                Err(StoreError::Unknown(_)) => {}
+                Err(error) => return Err(error.into()),
+            }
+        }
+        self.doubtful.clear();
+        Ok(given)
+    }
+
+    /// Serves the first of `by_user`, as many as fit. `None` if the shard has moved on.
+    async fn write_round(
+        &self,
+        transaction: &Transaction,
+        grant: GrantId,
+        by_user: &[&[GrantItem]],
+    ) -> Result<Option<(Vec<(Id, Arc<Wallet>)>, Vec<Option<u32>>)>, StoreError> {
+        if !self.is_current(transaction).await? {
+            return Ok(None);
+        }
+        let (types, now, (given, events)) = (self.node.terms.types(), self.node.clock.now(), Default::default());
+        let mut round = Round { transaction, types, grant, now, given, events, earliest_end: None };
+        let (mut served, mut changed, mut bytes) = (Vec::new(), Vec::new(), 0);
+        'reading: for chunk in by_user.chunks(WALLETS_A_READ) {
+            let users: Vec<_> = chunk.iter().map(|items| items[0].user.clone()).collect();
+            let wallets = self.read_wallets(transaction, &users).await?;
+            for ((user, items), mut wallet) in users.into_iter().zip(chunk).zip(wallets) {
+                if round.serve(items, Arc::make_mut(&mut wallet)).await? {
+                    transaction.save(self.wallet_key(&user), &Stored(wallet.clone()));
+                    changed.push(user.clone());
+                }
+                bytes += wallet.heap_bytes();
+                served.push((user, wallet));
+                if bytes >= TRANSACTION_BYTES_AIM {
+                    break 'reading;
+                }
+            }
+        }
+        if let Some(due) = round.earliest_end {
+            transaction.append(&layout::expiries(self.tenure.shard, due), encode(&Expiring(changed)));
+            EVENTS.append(transaction, now.millis(), Events(round.events));
+        }
+        Ok(Some((served, round.given)))
+    }
+}
+
+impl Round<'_> {
+    /// Says whether the wallet changed.
+    async fn serve(&mut self, items: &[GrantItem], wallet: &mut Wallet) -> Result<bool, StoreError> {
+        let before = wallet.coupons().len();
+        for item in items {
+            let owned = wallet.of_type(item.type_number);
+            let (count, from_grant) =
+                (owned.len() as u32, owned.iter().filter(|coupon| coupon.grant == self.grant).count() as u32);
+            let lacking = match item.wanted {
+                Wanted::Count(wanted) => wanted.saturating_sub(from_grant),
+                Wanted::Row(row) => self.tally(item, row).await?.saturating_sub(count),
+            };
+            let giving = lacking.min(item.per_user.saturating_sub(count));
+            let fits = giving == 0 || self.has_room(wallet, giving);
+            if fits && giving > 0 {
+                self.give(item, giving, wallet);
+            }
+            self.given.push(fits.then_some(from_grant + giving));
+        }
+        let has_changed = wallet.coupons().len() > before;
+        wallet.version += u64::from(has_changed);
+        Ok(has_changed)
+    }
+
+    fn give(&mut self, item: &GrantItem, count: u32, wallet: &mut Wallet) {
+        let coupon = Coupon::new(item.type_number, self.grant, self.now);
+        wallet.add(coupon, count as usize);
+        // Too early is harmless, since whoever reads the index checks the ends again.
+        let end = self.types.get(item.type_number).map_or(self.now, |entry| entry.terms.end_of(coupon.issued_at()));
+        self.earliest_end = Some(self.earliest_end.map_or(end, |earliest| earliest.min(end)));
+        self.events.push(Event::Issued {
+            user: item.user.clone(),
+            type_number: item.type_number,
+            count,
+            grant: self.grant,
+        });
+    }
+
+    /// How many lines of the import so far name this user and type.
+    async fn tally(&self, item: &GrantItem, row: u64) -> Result<u32, StoreError> {
+        if item.per_user == 1 {
+            return Ok(1);
+        }
+        let key = layout::job_tally(self.grant, &item.user, item.type_number);
+        let mut tally: Tally = self.transaction.load(&key).await?.unwrap_or_default();
+        if tally.0.len() < item.per_user as usize && !tally.0.contains(&row) {
+            tally.0.push(row);
+            self.transaction.save(key, &tally);
+        }
+        Ok(tally.0.len() as u32)
+    }
+
+    fn has_room(&self, wallet: &Wallet, count: u32) -> bool {
+        let is_live = |coupon: &&Coupon| {
+            let status = self.types.get(coupon.type_number).map(|entry| coupon.status(&entry.terms, self.now));
+            !matches!(status, Some(CouponStatus::Used | CouponStatus::Expired))
+        };
+        let fits_beside = |others: usize| others + count as usize <= WALLET_LIVE_COUPONS_MAX;
+        fits_beside(wallet.coupons().len()) || fits_beside(wallet.coupons().iter().filter(is_live).count())
+    }
+}

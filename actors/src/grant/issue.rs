@@ -1,0 +1,91 @@
+//! Issuing one type to a list of users while the caller waits.
+
+use super::{GrantItem, Wanted, wallet_full};
+use crate::node::PATIENCE;
+use crate::{Conflict, Error, Node, layout};
+use kupon_domain::limits::ISSUE_USERS_MAX;
+use kupon_domain::wallet::GrantId;
+use kupon_domain::{Id, Invalid};
+use kupon_store::{Transaction, Urgency, trash};
+use sha2::{Digest, Sha256};
+use std::time::Duration;
+
+/// After this a key may come back with other users. A repeat of the same request is harmless for good.
+const KEY_RETENTION: Duration = Duration::from_secs(7 * 24 * 3_600);
+
+#[derive(Debug, Default)]
+pub struct Issued {
+    pub issued: u32,
+    /// Those at `per_user`.
+    pub skipped: u32,
+    /// Users whose wallets are full.
+    pub refused: Vec<Id>,
+}
+
+fn digest<const N: usize>(value: &impl serde::Serialize) -> [u8; N] {
+    let hash = Sha256::digest(postcard::to_stdvec(value).unwrap_or_default());
+    std::array::from_fn(|index| hash[index])
+}
+
+impl Node {
+    /// A user who is listed twice asks for two coupons.
+    pub async fn issue(
+        &self,
+        type_id: &Id,
+        mut users: Vec<Id>,
+        idempotency_key: Option<&[u8]>,
+    ) -> Result<Issued, Error> {
+        Invalid::check_count("user_ids", users.len(), ISSUE_USERS_MAX, "users an issue request")?;
+        let entry = self.coupon_type(type_id).await?;
+        users.sort_unstable();
+        let (type_number, per_user) = (entry.number, entry.terms.per_user());
+        let grant = match idempotency_key {
+            Some(key) => self.claim_key(GrantId(digest(&(type_id, key))), digest(&users)).await?,
+            None if per_user == 1 => GrantId(rand::random()),
+            None => {
+                return Err(Invalid::value("Idempotency-Key", "this header is required, as per_user is above 1").into());
+            }
+        };
+        let items = users.chunk_by(Id::eq).map(|same| GrantItem {
+            user: same[0].clone(),
+            type_number,
+            per_user,
+            wanted: Wanted::Count(same.len() as u32),
+        });
+        let mut outcome = Issued::default();
+        for (item, given) in self.grant(grant, items.collect()).await? {
+            match (item.wanted, given) {
+                (Wanted::Count(wanted), Some(given)) => {
+                    outcome.issued += given;
+                    outcome.skipped += wanted.saturating_sub(given);
+                }
+                _ => outcome.refused.push(item.user),
+            }
+        }
+        match outcome.refused.first() {
+            Some(user) if outcome.issued + outcome.skipped == 0 => {
+                Err(Error::Conflict(Conflict::WalletFull, wallet_full(user)))
+            }
+            _ => Ok(outcome),
+        }
+    }
+
+    async fn claim_key(&self, grant: GrantId, users_digest: [u8; 8]) -> Result<GrantId, Error> {
+        let (key, digest) = (&layout::issue_request(grant), u64::from_be_bytes(users_digest));
+        let claim = |transaction: Transaction| async move {
+            let earlier = transaction.load::<u64>(key).await?;
+            if earlier.is_none() {
+                transaction.save(key.clone(), &digest);
+                trash::mark(&transaction, self.clock.millis_in(KEY_RETENTION), key);
+            }
+            Ok(earlier.is_none_or(|earlier| earlier == digest))
+        };
+        if self.store.transact(Urgency::within(PATIENCE), claim).await? {
+            return Ok(grant);
+        }
+        Err(Error::Conflict(
+            Conflict::IdempotencyKey,
+            "Idempotency-Key: it was used with other user_ids; use a new one".into(),
+        ))
+    }
+}

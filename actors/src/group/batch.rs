@@ -1,0 +1,204 @@
+//! The one transaction behind every order: checks each member, leaves out those that fail, and
+//! writes counters, wallets, orders, ledger and log for the rest.
+
+use crate::event::{EVENTS, Event, Events};
+use crate::terms::Notice;
+use crate::{Group, Node, layout};
+use bytes::Bytes;
+use foldhash::{HashMap, HashSet};
+use futures::future::try_join_all;
+use kupon_cluster::Tenure;
+use kupon_domain::coupon_type::TypeNumber;
+use kupon_domain::{Id, group::Draw};
+use kupon_store::record::{decode, decode_start};
+use kupon_store::{Key, StoreError, Transaction, Urgency};
+use serde::{Deserialize, Serialize};
+use std::{collections::BTreeSet, sync::Arc, time::Duration};
+
+const BATCH_PATIENCE: Duration = Duration::from_millis(1_500);
+
+/// One step of one order, decided by its user's shard, with all that the decision rested on.
+#[derive(Debug, Serialize, Deserialize)]
+pub(crate) struct Change {
+    pub tenure: Tenure,
+    pub wallet_key: Key,
+    pub wallet_version: u64,
+    pub type_versions: Vec<(TypeNumber, u64)>,
+    /// Set when the shard assumed, without reading, that the order is new.
+    pub must_be_absent: Option<Key>,
+    pub draws: Vec<Draw>,
+    /// Encoded records, or `None` to delete. The wallet, at its next version, is among them.
+    pub writes: Vec<(Key, Option<Bytes>)>,
+    pub ledger: Vec<Bytes>,
+    pub event: Event,
+}
+
+impl Change {
+    /// What it adds to a transaction, with room for what is read.
+    pub fn bytes(&self) -> usize {
+        let writes = self.writes.iter().map(|(key, value)| 5 * key.len() + value.as_ref().map_or(0, Bytes::len));
+        writes.chain(self.ledger.iter().map(|entry| entry.len() + 100)).sum::<usize>() + 1_000 * self.draws.len()
+    }
+}
+
+#[derive(Debug, Clone, Serialize, Deserialize)]
+pub(crate) enum Verdict {
+    Committed,
+    /// The wallet, the order, a type or a group is not as the shard thought; it decides again.
+    Outdated,
+    /// The shard has been started again since, here or elsewhere.
+    Deposed,
+    /// It may have committed, and may yet.
+    Unknown,
+    Failed(StoreError),
+}
+
+/// What the members' decisions rested on, as stored now.
+struct Facts {
+    current_tenures: Vec<Tenure>,
+    values: HashMap<Key, Bytes>,
+    groups: HashMap<Id, Group>,
+}
+
+impl Node {
+    pub(super) async fn commit_batch(&self, members: &[Arc<Change>]) -> Vec<Verdict> {
+        let ids: BTreeSet<&Id> = members.iter().flat_map(|member| &member.draws).map(|draw| &draw.group).collect();
+        let cells: Vec<_> = ids.iter().map(|id| self.terms.group(id)).collect();
+        let urgency = Urgency::within(BATCH_PATIENCE);
+        let turn = tokio::time::timeout_at(urgency.deadline, self.committers.turns.take(&cells)).await;
+        metrics::histogram!("kupon_batch_members").record(members.len() as f64);
+        let ids = &ids;
+        let decide = |transaction: Transaction| async move {
+            let mut facts = Facts::read(&transaction, members, ids, self.settings.is_fenced()).await?;
+            let verdicts = self.write_batch(&transaction, members, &mut facts)?;
+            Ok((verdicts, facts.groups))
+        };
+        let outcome = self.store.transact_at_most_once(urgency, decide).await;
+        drop(turn);
+        match outcome {
+            Ok((verdicts, groups)) => {
+                cells
+                    .iter()
+                    .for_each(|cell| groups.get(&cell.id).into_iter().for_each(|group| cell.update(&group.standing())));
+                verdicts
+            }
+            Err(StoreError::Unknown(_)) => vec![Verdict::Unknown; members.len()],
+            Err(error) => vec![Verdict::Failed(error); members.len()],
+        }
+    }
+
+    fn write_batch(
+        &self,
+        transaction: &Transaction,
+        members: &[Arc<Change>],
+        facts: &mut Facts,
+    ) -> Result<Vec<Verdict>, StoreError> {
+        let before: HashMap<_, _> = facts.groups.values().map(|group| (group.id.clone(), group.standing())).collect();
+        let (mut verdicts, mut events, mut wallets) = (Vec::new(), Vec::new(), HashSet::default());
+        for member in members {
+            let is_fenced = self.settings.is_fenced();
+            let verdict = if is_fenced && !facts.current_tenures.contains(&member.tenure) {
+                Verdict::Deposed
+            } else if is_fenced && !(wallets.insert(&member.wallet_key) && facts.has_wallet_of(member)?) {
+                Verdict::Outdated
+            } else if facts.has_terms_of(member)? && facts.draw(&member.draws) {
+                write_member(transaction, member);
+                events.push(member.event.clone());
+                Verdict::Committed
+            } else {
+                Verdict::Outdated
+            };
+            verdicts.push(verdict);
+        }
+        let mut notices = Vec::new();
+        for group in facts.groups.values() {
+            let (before, after) = (&before[&group.id], group.standing());
+            if after.revision != before.revision {
+                transaction.save(layout::group(&group.id), group);
+            }
+            if (after.has_uses, after.budget_left) != (before.has_uses, before.budget_left) {
+                notices.push(Notice::Group(after));
+            }
+        }
+        self.announce(transaction, notices);
+        if !events.is_empty() {
+            EVENTS.append(transaction, self.clock.now().millis(), Events(events));
+        }
+        Ok(verdicts)
+    }
+}
+
+fn write_member(transaction: &Transaction, member: &Change) {
+    for (key, value) in member.writes.iter().cloned() {
+        match value {
+            Some(encoded) => transaction.save_encoded(key, encoded),
+            None => transaction.clear(key),
+        }
+    }
+    member.ledger.iter().for_each(|entry| transaction.append(&layout::ledger(), entry.clone()));
+}
+
+impl Facts {
+    async fn read(
+        transaction: &Transaction,
+        members: &[Arc<Change>],
+        groups: &BTreeSet<&Id>,
+        is_fenced: bool,
+    ) -> Result<Self, StoreError> {
+        let fenced = if is_fenced { members } else { &[] };
+        let mut tenures: Vec<_> = fenced.iter().map(|member| member.tenure).collect();
+        tenures.sort_unstable_by_key(|tenure| (tenure.shard, tenure.epoch.0));
+        tenures.dedup();
+        let types: BTreeSet<_> =
+            members.iter().flat_map(|member| &member.type_versions).map(|(number, _)| *number).collect();
+        let keys: Vec<Key> = (fenced.iter().map(|member| member.wallet_key.clone()))
+            .chain(members.iter().filter_map(|member| member.must_be_absent.clone()))
+            .chain(types.into_iter().map(layout::type_version))
+            .collect();
+        let group_keys: Vec<_> = groups.iter().map(|id| layout::group(id)).collect();
+        let (are_current, values, groups) = futures::try_join!(
+            try_join_all(tenures.iter().map(|tenure| tenure.is_current(transaction))),
+            transaction.get_many(&keys),
+            transaction.load_many::<Group>(&group_keys),
+        )?;
+        Ok(Self {
+            current_tenures: tenures
+                .into_iter()
+                .zip(are_current)
+                .filter_map(|(tenure, is)| is.then_some(tenure))
+                .collect(),
+            values: keys.into_iter().zip(values).filter_map(|(key, value)| Some((key, value?))).collect(),
+            groups: groups.into_iter().flatten().map(|group| (group.id.clone(), group)).collect(),
+        })
+    }
+
+    fn has_wallet_of(&self, member: &Change) -> Result<bool, StoreError> {
+        let stored = self.values.get(&member.wallet_key).map_or(Ok(0), |wallet| decode_start::<u64>(wallet))?;
+        Ok(stored == member.wallet_version)
+    }
+
+    fn has_terms_of(&self, member: &Change) -> Result<bool, StoreError> {
+        for &(number, version) in &member.type_versions {
+            if self.values.get(&layout::type_version(number)).map(|stored| decode(stored)).transpose()? != Some(version)
+            {
+                return Ok(false);
+            }
+        }
+        Ok(member.must_be_absent.as_ref().is_none_or(|key| !self.values.contains_key(key)))
+    }
+
+    /// All of the draws, or none. An order has at most one coupon of a group.
+    fn draw(&mut self, draws: &[Draw]) -> bool {
+        let admit =
+            |draw: &Draw| self.groups.get(&draw.group).and_then(|group| group.caps.admit(group.usage, draw.movement));
+        let Some(usages) = draws.iter().map(admit).collect::<Option<Vec<_>>>() else {
+            return false;
+        };
+        for (draw, usage) in draws.iter().zip(usages) {
+            if let Some(group) = self.groups.get_mut(&draw.group) {
+                (group.usage, group.revision) = (usage, group.revision + 1);
+            }
+        }
+        true
+    }
+}

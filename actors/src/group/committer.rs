@@ -1,0 +1,190 @@
+//! The group actor. It keeps one transaction in flight, and all that queued meanwhile share the next.
+//!
+//! Changes that touch no group go to an actor of the same kind, one a shard. Safety does not depend
+//! on there being only one actor for a group: that only saves conflicts.
+
+use super::cell::Turns;
+use super::{Change, Verdict};
+use crate::call::{Call, Reply};
+use crate::{Error, Node, Settings};
+use foldhash::HashMap;
+use kupon_cluster::ShardId;
+use kupon_domain::Id;
+use kupon_store::StoreError;
+use parking_lot::Mutex;
+use ractor::{Actor, ActorProcessingErr, ActorRef, ActorRuntime};
+use std::{collections::VecDeque, sync::Arc, time::Duration};
+use tokio::sync::{OwnedSemaphorePermit, Semaphore, oneshot};
+use tokio::time::{Instant, timeout_at};
+
+/// So many events fit in one log entry whatever their ids.
+const BATCH_MEMBERS_MAX: usize = 240;
+const BATCH_BYTES_MAX: usize = 1 << 20;
+/// Leaves time to commit here when the group's own node does not answer.
+const REMOTE_PATIENCE: Duration = Duration::from_millis(900);
+
+#[derive(Clone, PartialEq, Eq, Hash)]
+enum Seat {
+    Group(Id),
+    Shard(ShardId),
+}
+
+pub(crate) struct Committers {
+    seated: Mutex<HashMap<Seat, Seated>>,
+    admission: Arc<Semaphore>,
+    pub(super) turns: Turns,
+}
+
+struct Seated {
+    actor: ActorRef<Message>,
+    was_used: bool,
+}
+
+struct Member {
+    change: Arc<Change>,
+    deadline: Instant,
+    reply: oneshot::Sender<Verdict>,
+    _permit: OwnedSemaphorePermit,
+}
+
+enum Message {
+    Join(Member),
+    Commit,
+}
+
+impl Committers {
+    pub fn new(settings: &Settings) -> Self {
+        // Twice the shards' own limit, since other nodes send changes here too.
+        let admission = Arc::new(Semaphore::new(2 * settings.requests_waiting_max));
+        Self { seated: Mutex::default(), admission, turns: Turns::default() }
+    }
+
+    /// Stops the actors that got nothing since the last call, which is longer ago than any deadline.
+    pub fn passivate_idle(&self) {
+        self.seated.lock().retain(|_, seated| {
+            if !seated.was_used {
+                seated.actor.stop(None);
+            }
+            std::mem::take(&mut seated.was_used)
+        });
+    }
+}
+
+impl Node {
+    /// Hands `change` to the actor of its busiest group, on that group's node unless `stay_local`.
+    pub(crate) async fn commit(&self, change: Change, stay_local: bool, deadline: Instant) -> Result<Verdict, Error> {
+        let groups: Vec<_> = change.draws.iter().map(|draw| self.terms.group(&draw.group)).collect();
+        groups.iter().for_each(|group| group.draws.mark());
+        let change = Arc::new(change);
+        let Some(busiest) = groups.iter().max_by_key(|group| group.draws.heat()).map(|group| group.id.clone()) else {
+            return self.join_batch(Seat::Shard(change.tenure.shard), change, deadline).await;
+        };
+        let Some(home) = self.cluster.remote_owner(self.cluster.shard_of(&busiest)).filter(|_| !stay_local) else {
+            return self.commit_for_group(busiest, change, deadline).await;
+        };
+        match self
+            .call_peer(&home, &Call::Commit(busiest, change), deadline.min(Instant::now() + REMOTE_PATIENCE))
+            .await
+        {
+            // The group's node may be the only one that cannot reach the store.
+            Ok(Reply::Verdict(Verdict::Failed(StoreError::Unavailable(_)))) => Ok(Verdict::Unknown),
+            Ok(Reply::Verdict(verdict)) => Ok(verdict),
+            Err(refusal @ Error::Overloaded(_)) => Err(refusal),
+            _ => Ok(Verdict::Unknown),
+        }
+    }
+
+    pub(crate) async fn commit_for_group(
+        &self,
+        group: Id,
+        change: Arc<Change>,
+        deadline: Instant,
+    ) -> Result<Verdict, Error> {
+        self.join_batch(Seat::Group(group), change, deadline).await
+    }
+
+    async fn join_batch(&self, seat: Seat, change: Arc<Change>, deadline: Instant) -> Result<Verdict, Error> {
+        let admission = self.committers.admission.clone().try_acquire_owned();
+        let permit = admission.map_err(|_| Error::Overloaded("commits".into()))?;
+        let (reply, verdict) = oneshot::channel();
+        self.send_to_committer(seat, Member { change, deadline, reply, _permit: permit })?;
+        Ok(timeout_at(deadline, verdict).await.ok().and_then(Result::ok).unwrap_or(Verdict::Unknown))
+    }
+
+    fn send_to_committer(&self, seat: Seat, member: Member) -> Result<(), Error> {
+        let mut seated = self.committers.seated.lock();
+        let running = seated.get(&seat).filter(|seated| seated.actor.get_status() <= ractor::ActorStatus::Running);
+        let actor = match running {
+            Some(seated) => seated.actor.clone(),
+            None => {
+                let spawned =
+                    ActorRuntime::spawn_linked_instant(None, Committer, self.clone(), self.supervisor.get_cell());
+                spawned.map_err(|_| Error::moved())?.0
+            }
+        };
+        actor.send_message(Message::Join(member)).map_err(|_| Error::moved())?;
+        seated.insert(seat, Seated { actor, was_used: true });
+        Ok(())
+    }
+}
+
+struct Committer;
+
+struct State {
+    node: Node,
+    queue: VecDeque<Member>,
+}
+
+impl Actor for Committer {
+    type Msg = Message;
+    type State = State;
+    type Arguments = Node;
+
+    async fn pre_start(&self, _: ActorRef<Message>, node: Node) -> Result<State, ActorProcessingErr> {
+        Ok(State { node, queue: VecDeque::new() })
+    }
+
+    /// One `Commit` is in the mailbox whenever the queue is not empty, behind all who have arrived.
+    async fn handle(
+        &self,
+        myself: ActorRef<Message>,
+        message: Message,
+        state: &mut State,
+    ) -> Result<(), ActorProcessingErr> {
+        let needs_commit = match message {
+            Message::Join(member) => {
+                state.queue.push_back(member);
+                state.queue.len() == 1
+            }
+            Message::Commit => {
+                state.commit_next_batch().await;
+                !state.queue.is_empty()
+            }
+        };
+        if needs_commit {
+            myself.send_message(Message::Commit)?;
+        }
+        Ok(())
+    }
+}
+
+impl State {
+    async fn commit_next_batch(&mut self) {
+        let (mut batch, mut bytes, now) = (Vec::new(), 0, Instant::now());
+        while let Some(member) = self.queue.pop_front_if(|next| {
+            batch.is_empty() || (batch.len() < BATCH_MEMBERS_MAX && bytes + next.change.bytes() <= BATCH_BYTES_MAX)
+        }) {
+            if member.deadline > now {
+                bytes += member.change.bytes();
+                batch.push(member);
+            }
+        }
+        if batch.is_empty() {
+            return;
+        }
+        let changes: Vec<_> = batch.iter().map(|member| member.change.clone()).collect();
+        for (member, verdict) in batch.into_iter().zip(self.node.commit_batch(&changes).await) {
+            _ = member.reply.send(verdict);
+        }
+    }
+}

@@ -1,0 +1,102 @@
+//! A stored upload as numbered lines of text, in bounded memory. Blocking.
+
+use crate::node::BULK_PATIENCE;
+use flate2::bufread::MultiGzDecoder;
+use kupon_store::blob::Blob;
+use kupon_store::{Store, Urgency};
+use std::cell::Cell;
+use std::io::{self, BufRead, BufReader, Cursor, Read};
+use std::rc::Rc;
+use tokio::runtime::Handle;
+
+const GZIP_MAGIC: [u8; 2] = [0x1F, 0x8B];
+const BUFFER_BYTES: usize = 64 << 10;
+
+struct StoredFile {
+    store: Store,
+    file: Blob,
+    runtime: Handle,
+    next_piece: u32,
+    piece: Cursor<Vec<u8>>,
+    bytes_read: Rc<Cell<u64>>,
+}
+
+impl Read for StoredFile {
+    fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
+        if self.piece.fill_buf()?.is_empty() && self.next_piece < self.file.pieces() {
+            let read = self.file.read_piece(&self.store, Urgency::within(BULK_PATIENCE), self.next_piece);
+            self.piece = Cursor::new(self.runtime.block_on(read).map_err(io::Error::other)?);
+            self.next_piece += 1;
+        }
+        let count = self.piece.read(buffer)?;
+        self.bytes_read.set(self.bytes_read.get() + count as u64);
+        Ok(count)
+    }
+}
+
+pub(super) struct Lines {
+    text: BufReader<Box<dyn Read>>,
+    line: Vec<u8>,
+    line_bytes_max: usize,
+    follows_carriage_return: bool,
+    bytes_read: Rc<Cell<u64>>,
+    /// Of the line returned last.
+    pub number: u64,
+}
+
+impl Lines {
+    pub fn open(store: Store, file: Blob, runtime: Handle, line_bytes_max: usize) -> io::Result<Self> {
+        let bytes_read = Rc::<Cell<u64>>::default();
+        let stored = StoredFile {
+            store,
+            file,
+            runtime,
+            next_piece: 0,
+            piece: Cursor::default(),
+            bytes_read: bytes_read.clone(),
+        };
+        let mut stored = BufReader::with_capacity(BUFFER_BYTES, stored);
+        let is_gzip = stored.fill_buf()?.starts_with(&GZIP_MAGIC);
+        let bytes: Box<dyn Read> = if is_gzip { Box::new(MultiGzDecoder::new(stored)) } else { Box::new(stored) };
+        let text = encoding_rs_io::DecodeReaderBytesBuilder::new().utf8_passthru(true).strip_bom(true).build(bytes);
+        let text = BufReader::with_capacity(BUFFER_BYTES, Box::new(text) as Box<dyn Read>);
+        Ok(Self { text, line: Vec::new(), line_bytes_max, follows_carriage_return: false, bytes_read, number: 0 })
+    }
+
+    pub fn bytes_read(&self) -> u64 {
+        self.bytes_read.get()
+    }
+
+    /// Moves to the next line, which LF, CRLF or CR ends. False at the end of the file.
+    pub fn advance(&mut self) -> io::Result<bool> {
+        self.line.clear();
+        loop {
+            let available = self.text.fill_buf()?;
+            if available.is_empty() && self.line.is_empty() {
+                return Ok(false);
+            }
+            if std::mem::take(&mut self.follows_carriage_return) && available.starts_with(b"\n") {
+                self.text.consume(1);
+                continue;
+            }
+            let end = available.iter().position(|byte| matches!(byte, b'\n' | b'\r'));
+            let room = (self.line_bytes_max + 1).saturating_sub(self.line.len());
+            self.line.extend_from_slice(&available[..end.unwrap_or(available.len()).min(room)]);
+            self.follows_carriage_return = end.is_some_and(|end| available[end] == b'\r');
+            let consumed = end.map_or(available.len(), |end| end + 1);
+            self.text.consume(consumed);
+            if end.is_some() || consumed == 0 {
+                self.number += 1;
+                return Ok(true);
+            }
+        }
+    }
+
+    /// The current line, or why it is not text.
+    pub fn text(&self) -> Result<&str, String> {
+        if self.line.len() > self.line_bytes_max {
+            return Err(format!("the line is longer than the limit of {} bytes", self.line_bytes_max));
+        }
+        str::from_utf8(&self.line).map_err(|_| "the line is not UTF-8; save the file as UTF-8 text".into())
+    }
+}

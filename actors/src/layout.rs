@@ -1,0 +1,139 @@
+//! Where everything is in the store. Keys are FoundationDB tuples; values are versioned records.
+
+use kupon_cluster::ShardId;
+use kupon_domain::coupon_type::TypeNumber;
+use kupon_domain::order::{Order, Refund};
+use kupon_domain::wallet::{GrantId, Wallet};
+use kupon_domain::{Id, Timestamp};
+use kupon_store::record::Record;
+use kupon_store::tuple::{pack, unpack};
+use kupon_store::{Key, KeyRange, StoreError};
+use serde::{Deserialize, Serialize};
+use std::sync::Arc;
+
+/// Raised by any change to a key or a record that an earlier release could not read.
+pub const FORMAT_VERSION: u32 = 1;
+
+/// A `domain` value as a record.
+#[derive(Default, Serialize, Deserialize)]
+#[serde(transparent)]
+pub(crate) struct Stored<T>(pub Arc<T>);
+
+impl Record for Stored<Wallet> {}
+impl Record for Stored<Order> {}
+impl Record for Stored<Refund> {}
+
+pub(crate) fn format() -> Key {
+    pack(&("format",))
+}
+
+/// The shard comes first, so that a shard's bulk writes are neighbours.
+pub(crate) fn wallet(shard: ShardId, user: &str) -> Key {
+    pack(&("w", shard.0, user))
+}
+
+pub(crate) fn order(user: &str, order: &str) -> Key {
+    pack(&("order", user, order))
+}
+
+pub(crate) fn refund(user: &str, order: &str, refund: &str) -> Key {
+    pack(&("order", user, order, refund))
+}
+
+pub(crate) fn hold(shard: ShardId, deadline: Timestamp, user: &str, order: &str) -> Key {
+    pack(&("hold", shard.0, deadline.millis(), user, order))
+}
+
+pub(crate) fn holds_from(shard: ShardId, deadline: Timestamp) -> KeyRange {
+    KeyRange { begin: pack(&("hold", shard.0, deadline.millis().max(0))), ..KeyRange::under(&("hold", shard.0)) }
+}
+
+/// The deadline, the user and the order.
+pub(crate) fn parse_hold(key: &[u8]) -> Result<(Timestamp, Id, Id), StoreError> {
+    let (_, _, deadline, user, order): (String, u16, i64, String, String) = unpack(key).map_err(unreadable)?;
+    Ok((Timestamp::from_millis(deadline), user.parse().map_err(unreadable)?, order.parse().map_err(unreadable)?))
+}
+
+/// Followed by a versionstamp. Lists users of whom some coupon ends at `due` or later.
+pub(crate) fn expiries(shard: ShardId, due: Timestamp) -> Key {
+    pack(&("expiry", shard.0, due.millis()))
+}
+
+/// Followed by a versionstamp.
+pub(crate) fn ledger() -> Key {
+    pack(&("ledger",))
+}
+
+pub(crate) fn type_count() -> Key {
+    pack(&("type-count",))
+}
+
+pub(crate) fn type_number(id: &str) -> Key {
+    pack(&("type-number", id))
+}
+
+/// Apart from the terms, so that a checkout reads a few bytes.
+pub(crate) fn type_version(number: TypeNumber) -> Key {
+    pack(&("type-version", number.0))
+}
+
+pub(crate) fn coupon_type(number: TypeNumber) -> Key {
+    pack(&("type", number.0))
+}
+
+pub(crate) fn coupon_types() -> KeyRange {
+    KeyRange::under(&("type",))
+}
+
+pub(crate) fn group(id: &str) -> Key {
+    pack(&("group", id))
+}
+
+pub(crate) fn groups() -> KeyRange {
+    KeyRange::under(&("group",))
+}
+
+pub(crate) fn api_key(id: &str) -> Key {
+    pack(&("key", id))
+}
+
+pub(crate) fn api_keys() -> KeyRange {
+    KeyRange::under(&("key",))
+}
+
+pub(crate) fn issue_request(grant: GrantId) -> Key {
+    pack(&("issue", &grant.0[..]))
+}
+
+pub(crate) fn job(id: GrantId) -> Key {
+    pack(&("job", &id.0[..]))
+}
+
+pub(crate) fn jobs() -> KeyRange {
+    KeyRange::under(&("job",))
+}
+
+/// Followed by a versionstamp.
+pub(crate) fn job_queue() -> Key {
+    pack(&("job-queue",))
+}
+
+pub(crate) fn job_errors(id: GrantId) -> Key {
+    pack(&("job-error", &id.0[..]))
+}
+
+pub(crate) fn job_error(id: GrantId, row: u64) -> Key {
+    pack(&("job-error", &id.0[..], row))
+}
+
+pub(crate) fn job_tallies(id: GrantId) -> Key {
+    pack(&("job-tally", &id.0[..]))
+}
+
+pub(crate) fn job_tally(id: GrantId, user: &str, number: TypeNumber) -> Key {
+    pack(&("job-tally", &id.0[..], user, number.0))
+}
+
+pub(crate) fn unreadable(error: impl std::fmt::Display) -> StoreError {
+    StoreError::Unreadable(error.to_string())
+}

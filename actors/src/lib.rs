@@ -1,0 +1,39 @@
+//! Everything that has state: user shards, groups, terms, keys and jobs, behind one `Node` handle.
+//!
+//! Any node takes any call and routes it to the owner. Every write is safe to send again.
+
+mod access;
+mod call;
+mod clock;
+mod error;
+mod event;
+#[cfg(test)]
+mod golden;
+mod grant;
+mod group;
+mod housekeeping;
+mod job;
+mod layout;
+mod ledger;
+mod listing;
+mod node;
+mod order;
+mod shard;
+mod status;
+mod supervisor;
+mod terms;
+
+pub use access::{ApiKey, Role, Secret};
+pub use clock::Clock;
+pub use error::{Conflict, Error};
+pub use grant::Issued;
+pub use group::Group;
+pub use job::{ImportKind, Job, JobStatus, RowError, Upload};
+pub use layout::FORMAT_VERSION;
+pub use ledger::LedgerEntry;
+pub use listing::{Listing, PageRequest};
+pub use node::{Node, Settings, StartError};
+pub use order::{OrderCommand, OrderOutcome};
+pub use shard::WalletView;
+pub use status::{ClusterStatus, NodeReport, ShardReport};
+pub use terms::{Edit, Precondition, TypeEntry, Written};

@@ -1,0 +1,170 @@
+//! A node: its shared parts, its start and its stop.
+
+use crate::group::Committers;
+use crate::shard::Shards;
+use crate::supervisor::Supervisor;
+use crate::terms::Terms;
+use crate::{Clock, FORMAT_VERSION, Secret, housekeeping, job, layout};
+use kupon_cluster::{Cluster, JoinError};
+use kupon_store::{Priority, Store, StoreError, Transaction, Urgency};
+use ractor::{Actor, ActorRef};
+use std::{ops::Deref, sync::Arc, time::Duration};
+use tokio::sync::Notify;
+use tokio_util::{sync::CancellationToken, task::TaskTracker};
+
+/// What a client's request may take, routing and retries included.
+pub(crate) const PATIENCE: Duration = Duration::from_millis(1_800);
+/// The same for one batch of bulk work.
+pub(crate) const BULK_PATIENCE: Duration = Duration::from_secs(10);
+const HAND_OVER_PATIENCE: Duration = Duration::from_secs(20);
+
+#[derive(Debug, Clone)]
+pub struct Settings {
+    pub clock: Clock,
+    /// An admin key that is accepted without being stored.
+    pub admin_key: Option<Secret>,
+    pub cache_bytes_max: usize,
+    pub cache_idle_max: Duration,
+    /// For orders, and separately for loads of cold wallets.
+    pub requests_waiting_max: usize,
+    pub log_caps: kupon_store::log::Caps,
+    /// Takes out the checks of epoch and wallet version. Set by `KUPON_SABOTAGE=unfenced`.
+    #[cfg(feature = "sabotage")]
+    pub unfenced: bool,
+}
+
+impl Default for Settings {
+    fn default() -> Self {
+        Self {
+            clock: Clock::default(),
+            admin_key: None,
+            cache_bytes_max: 1 << 30,
+            cache_idle_max: Duration::from_secs(30 * 60),
+            requests_waiting_max: 4_096,
+            log_caps: kupon_store::log::Caps { age: Duration::from_secs(3 * 24 * 3_600), bytes: 1 << 30 },
+            #[cfg(feature = "sabotage")]
+            unfenced: std::env::var("KUPON_SABOTAGE").is_ok_and(|sabotage| sabotage == "unfenced"),
+        }
+    }
+}
+
+impl Settings {
+    pub(crate) fn is_fenced(&self) -> bool {
+        #[cfg(feature = "sabotage")]
+        return !self.unfenced;
+        #[cfg(not(feature = "sabotage"))]
+        true
+    }
+}
+
+#[derive(Debug, thiserror::Error)]
+pub enum StartError {
+    #[error("the store has format {0}, and this release reads up to {FORMAT_VERSION}; run a newer release")]
+    NewerFormat(u32),
+    #[error(transparent)]
+    Join(#[from] JoinError),
+    #[error(transparent)]
+    Store(#[from] StoreError),
+    #[error(transparent)]
+    Spawn(#[from] ractor::SpawnErr),
+}
+
+#[derive(Clone)]
+pub struct Node(Arc<Parts>);
+
+pub struct Parts {
+    pub cluster: Cluster,
+    pub clock: Clock,
+    pub(crate) store: Store,
+    pub(crate) settings: Settings,
+    pub(crate) terms: Terms,
+    pub(crate) shards: Shards,
+    pub(crate) committers: Committers,
+    pub(crate) supervisor: ActorRef<()>,
+    pub(crate) job_queued: Notify,
+    stopping: CancellationToken,
+    tasks: TaskTracker,
+}
+
+impl Deref for Node {
+    type Target = Parts;
+
+    fn deref(&self) -> &Parts {
+        &self.0
+    }
+}
+
+impl Node {
+    pub async fn start(store: Store, config: kupon_cluster::Config, settings: Settings) -> Result<Self, StartError> {
+        stamp_format(&store).await?;
+        // Terms load before the node joins, so that it is given no shard that it cannot serve.
+        let terms = Terms::load(store.clone(), settings.admin_key.as_ref()).await?;
+        let cluster = Cluster::join(store.clone(), config).await?;
+        let (supervisor, _) = Actor::spawn(None, Supervisor, cluster.clone()).await?;
+        let node = Self(Arc::new(Parts {
+            shards: Shards::new(cluster.shard_count(), &settings),
+            committers: Committers::new(&settings),
+            clock: settings.clock.clone(),
+            job_queued: Notify::new(),
+            stopping: CancellationToken::new(),
+            tasks: TaskTracker::new(),
+            cluster,
+            store,
+            settings,
+            terms,
+            supervisor,
+        }));
+        node.cluster.run(Arc::new(node.clone()));
+        housekeeping::start(&node);
+        node.spawn(job::dispatch(node.clone()));
+        Ok(node)
+    }
+
+    /// Runs `task` until it ends or the node stops.
+    pub(crate) fn spawn(&self, task: impl Future<Output = ()> + Send + 'static) {
+        self.tasks.spawn(self.stopping.clone().run_until_cancelled_owned(task));
+    }
+
+    /// The cause, once only a restart can mend this node.
+    pub fn failure(&self) -> Option<String> {
+        self.store.failure()
+    }
+
+    /// Gives this node's shards to the others while it still answers requests.
+    pub async fn hand_over(&self) {
+        if let Err(error) = self.cluster.hand_over(HAND_OVER_PATIENCE).await {
+            tracing::warn!(%error, "cannot hand the shards over; they move once the lease runs out");
+        }
+    }
+
+    pub async fn stop(&self) {
+        self.halt().await;
+        if let Err(error) = self.cluster.depart().await {
+            tracing::warn!(%error, "cannot leave the cluster; the others will evict this node");
+        }
+    }
+
+    /// Stops as a crash would, telling nobody.
+    pub async fn halt(&self) {
+        self.cluster.stop().await;
+        self.stopping.cancel();
+        self.shards.remove_all();
+        _ = self.supervisor.stop_and_wait(None, None).await;
+        self.tasks.close();
+        self.tasks.wait().await;
+    }
+}
+
+async fn stamp_format(store: &Store) -> Result<(), StartError> {
+    let stamp = |transaction: Transaction| async move {
+        let stored = transaction.load(&layout::format()).await?;
+        if stored.is_none() {
+            transaction.save(layout::format(), &FORMAT_VERSION);
+        }
+        Ok(stored.unwrap_or(FORMAT_VERSION))
+    };
+    match store.transact(Urgency::within(Duration::from_secs(30)).at(Priority::Control), stamp).await? {
+        newer if newer > FORMAT_VERSION => Err(StartError::NewerFormat(newer)),
+        _ => Ok(()),
+    }
+}

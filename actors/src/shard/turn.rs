@@ -1,0 +1,99 @@
+//! A task's sole use of its users' wallets, and what it has to tell the actor afterwards.
+
+use super::Task;
+use crate::call::Reply;
+use crate::layout::{self, Stored};
+use crate::{Error, Node};
+use kupon_cluster::Tenure;
+use kupon_domain::{Id, Timestamp, wallet::Wallet};
+use kupon_store::{Key, StoreError, Transaction, Urgency};
+use std::sync::Arc;
+use tokio::time::Instant;
+
+/// Few enough that the largest wallets fit in one transaction.
+const SETTLED_A_TRANSACTION: usize = 16;
+
+pub(crate) struct Turn {
+    pub node: Node,
+    pub tenure: Tenure,
+    pub deadline: Instant,
+    /// For an order, its user's wallet if that is hot.
+    pub cached: Option<Arc<Wallet>>,
+    /// Wallets as the store has them, oldest news first.
+    pub learned: Vec<(Id, Arc<Wallet>)>,
+    /// Users with a commit that may still land.
+    pub doubtful: Vec<Id>,
+    /// A hold may run out as early as this.
+    pub next_hold: Option<Timestamp>,
+}
+
+impl Turn {
+    pub(super) fn new(node: &Node, tenure: Tenure, deadline: Instant) -> Self {
+        let (learned, doubtful) = Default::default();
+        Self { node: node.clone(), tenure, deadline, cached: None, learned, doubtful, next_hold: None }
+    }
+
+    pub(super) async fn run(&mut self, task: &Task) -> Result<Reply, Error> {
+        self.settle().await?;
+        match task {
+            Task::Load(user) => {
+                let wallet = self.load(std::slice::from_ref(user)).await?.pop().unwrap_or_default();
+                Ok(Reply::Wallet { wallet, stale: false })
+            }
+            Task::Order { user, order, command } => self.run_order(user, order, command).await.map(Reply::Order),
+            Task::Grant(batch) => self.run_grant(batch).await.map(Reply::Granted),
+            Task::Warm(users) => self.load(users).await.map(|_| Reply::Done),
+            Task::Settle(_) => Ok(Reply::Done),
+        }
+    }
+
+    pub fn urgency(&self) -> Urgency {
+        Urgency::until(self.deadline)
+    }
+
+    pub fn wallet_key(&self, user: &Id) -> Key {
+        layout::wallet(self.tenure.shard, user)
+    }
+
+    pub async fn is_current(&self, transaction: &Transaction) -> Result<bool, StoreError> {
+        Ok(!self.node.settings.is_fenced() || self.tenure.is_current(transaction).await?)
+    }
+
+    pub async fn read_wallets(&self, transaction: &Transaction, users: &[Id]) -> Result<Vec<Arc<Wallet>>, StoreError> {
+        let keys: Vec<_> = users.iter().map(|user| self.wallet_key(user)).collect();
+        let stored = transaction.load_many::<Stored<Wallet>>(&keys).await?;
+        Ok(stored.into_iter().map(|stored| stored.unwrap_or_default().0).collect())
+    }
+
+    async fn load(&mut self, users: &[Id]) -> Result<Vec<Arc<Wallet>>, Error> {
+        let turn = &*self;
+        let read = |transaction: Transaction| async move { turn.read_wallets(&transaction, users).await };
+        let wallets = self.node.store.transact(self.urgency(), read).await?;
+        self.learned.extend(users.iter().cloned().zip(wallets.iter().cloned()));
+        Ok(wallets)
+    }
+
+    /// Raises the version of each doubtful wallet, so that the commit in doubt can no longer land,
+    /// and learns whether it did.
+    pub async fn settle(&mut self) -> Result<(), Error> {
+        while !self.doubtful.is_empty() {
+            let rest = self.doubtful.len().saturating_sub(SETTLED_A_TRANSACTION);
+            let (turn, users) = (&*self, &self.doubtful[rest..]);
+            let raise = |transaction: Transaction| async move {
+                let (is_current, mut wallets) =
+                    futures::try_join!(turn.is_current(&transaction), turn.read_wallets(&transaction, users))?;
+                for (user, wallet) in users.iter().zip(&mut wallets).filter(|_| is_current) {
+                    Arc::make_mut(wallet).version += 1;
+                    transaction.save(turn.wallet_key(user), &Stored(wallet.clone()));
+                }
+                Ok(is_current.then_some(wallets))
+            };
+            let wallets = self.node.store.transact(self.urgency(), raise).await?.ok_or_else(Error::moved)?;
+            metrics::counter!("kupon_doubts_settled_total").increment(wallets.len() as u64);
+            self.learned.extend(self.doubtful.drain(rest..).zip(wallets));
+            // The commit in doubt may have placed a hold.
+            (self.cached, self.next_hold) = (None, Some(Timestamp::MIN));
+        }
+        Ok(())
+    }
+}

@@ -1,0 +1,119 @@
+//! What every node keeps in memory, through an outage too: coupon types, what is left of each
+//! group, and keys. Each change is announced in a log that all nodes follow.
+
+mod follow;
+mod write;
+
+pub(crate) use follow::{NOTICE_CAPS, NOTICES, Notice};
+pub use write::{Edit, Precondition, Written};
+#[cfg(test)]
+pub(crate) use {follow::Notices, write::Body, write::TypeRecord};
+
+use crate::access::KeyHash;
+use crate::group::GroupCell;
+use crate::{Error, Listing, Node, PageRequest, Role};
+use arc_swap::ArcSwap;
+use foldhash::HashMap;
+use kupon_domain::coupon_type::{CouponType, TypeNumber};
+use kupon_domain::group::Headroom;
+use kupon_domain::{Id, wallet::Wallet};
+use kupon_store::Store;
+use parking_lot::RwLock;
+use std::collections::BTreeMap;
+use std::ops::Bound;
+use std::sync::{Arc, atomic::AtomicU64};
+
+#[derive(Debug)]
+pub struct TypeEntry {
+    pub number: TypeNumber,
+    pub version: u64,
+    pub terms: CouponType,
+    pub(crate) group: Option<Arc<GroupCell>>,
+}
+
+impl TypeEntry {
+    /// As last heard. A checkout reads the counters themselves.
+    pub(crate) fn headroom(&self) -> Headroom {
+        self.group.as_ref().map_or(Headroom::UNLIMITED, |group| group.headroom())
+    }
+}
+
+/// Every type, by number. Numbers are given out in commit order, so there are no holes.
+#[derive(Debug, Clone, Default)]
+pub(crate) struct Types(Vec<Arc<TypeEntry>>);
+
+impl Types {
+    pub fn get(&self, number: TypeNumber) -> Option<&Arc<TypeEntry>> {
+        self.0.get(number.0 as usize)
+    }
+
+    pub fn covers(&self, wallet: &Wallet) -> bool {
+        wallet.coupons().last().is_none_or(|last| self.get(last.type_number).is_some())
+    }
+}
+
+pub(crate) struct Terms {
+    store: Store,
+    types: ArcSwap<Types>,
+    /// Filled before `types`, so that whatever a snapshot of that holds can be found by id.
+    numbers: RwLock<BTreeMap<Id, TypeNumber>>,
+    groups: RwLock<HashMap<Id, Arc<GroupCell>>>,
+    keys: ArcSwap<HashMap<KeyHash, Role>>,
+    admin_key: Option<KeyHash>,
+    position: tokio::sync::Mutex<follow::Position>,
+    origin: std::time::Instant,
+    /// In microseconds from `origin`: every change committed before then is in memory.
+    current_as_of: AtomicU64,
+    /// Writers of new types all raise one counter; on one node they queue instead of conflicting.
+    writing: tokio::sync::Mutex<()>,
+}
+
+impl Terms {
+    pub fn types(&self) -> Arc<Types> {
+        self.types.load_full()
+    }
+
+    pub fn find<'a>(&self, types: &'a Types, id: &Id) -> Option<&'a Arc<TypeEntry>> {
+        types.get(*self.numbers.read().get(id)?)
+    }
+
+    pub fn group(&self, id: &Id) -> Arc<GroupCell> {
+        let known = self.groups.read().get(id).cloned();
+        known.unwrap_or_else(|| self.groups.write().entry(id.clone()).or_insert_with(|| GroupCell::new(id)).clone())
+    }
+
+    pub fn for_each_group(&self, visit: impl FnMut(&Arc<GroupCell>)) {
+        self.groups.read().values().for_each(visit);
+    }
+
+    pub fn role(&self, hash: &KeyHash) -> Option<Role> {
+        if self.admin_key.as_ref() == Some(hash) { Some(Role::Admin) } else { self.keys.load().get(hash).cloned() }
+    }
+
+    pub fn has_role(&self, role: &Role) -> bool {
+        self.keys.load().values().any(|held| held == role)
+    }
+}
+
+impl Node {
+    /// The type as it is stored now.
+    pub async fn coupon_type(&self, id: &Id) -> Result<Arc<TypeEntry>, Error> {
+        self.terms.catch_up().await?;
+        let found = self.terms.find(&self.terms.types(), id).cloned();
+        found.ok_or_else(|| Error::NotFound(format!("there is no coupon type {id:?}")))
+    }
+
+    /// By id.
+    pub async fn coupon_types(
+        &self,
+        page: &PageRequest,
+        keep: impl Fn(&CouponType) -> bool,
+    ) -> Result<Listing<Arc<TypeEntry>>, Error> {
+        self.terms.catch_up().await?;
+        let after = page.cursor.as_deref().and_then(|cursor| str::from_utf8(cursor).ok()?.parse::<Id>().ok());
+        let (types, numbers) = (self.terms.types(), self.terms.numbers.read());
+        let following = numbers.range((after.map_or(Bound::Unbounded, Bound::Excluded), Bound::Unbounded));
+        let kept = following.filter_map(|(_, &number)| types.get(number)).filter(|entry| keep(&entry.terms));
+        Ok(Listing::of(kept.cloned(), page.limit, |entry| entry.terms.id().as_bytes().to_vec()))
+    }
+}
