@@ -55,7 +55,8 @@ impl Plan {
         self.targets.iter().enumerate().for_each(|(shard, &node)| carried[usize::from(node)] += weight(shard));
         let (mut plan, mean) = (self.clone(), carried.iter().sum::<u64>() / carried.len().max(1) as u64);
         // Only nodes that start above the mean give, so no node both takes and gives.
-        let mut movable: Vec<_> = (0..loads.len()).filter(|&shard| carried[usize::from(self.targets[shard])] > mean).collect();
+        let mut movable: Vec<_> =
+            (0..loads.len()).filter(|&shard| carried[usize::from(self.targets[shard])] > mean).collect();
         while let Some(lightest) = (0..carried.len()).min_by_key(|&node| carried[node]) {
             let gains = movable.iter().filter_map(|&shard| {
                 let gap = carried[usize::from(plan.targets[shard])] - carried[lightest];
