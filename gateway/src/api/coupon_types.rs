@@ -1,0 +1,135 @@
+use super::Result;
+use crate::http::body::{JsonBody, compute};
+use crate::http::guard::{check_owner, seller_filter};
+use crate::http::input::{Ids, Query, precondition, versioned};
+use crate::http::paging::{self, Page};
+use crate::http::patch;
+use axum::response::{IntoResponse, Response};
+use axum::{Extension, Json, extract::State, http::HeaderMap};
+use kupon_actors::{Edit, Node, Precondition, Role, TypeEntry, Written};
+use kupon_domain::Id;
+use kupon_domain::coupon_type::{CouponType, TypeSpec, TypeStatus};
+use serde::{Deserialize, Serialize};
+use std::sync::Arc;
+use utoipa::{IntoParams, ToSchema};
+
+/// It can be edited and sent back by `PUT`.
+#[derive(Serialize)]
+struct TypeReply<'a> {
+    id: &'a Id,
+    #[serde(flatten)]
+    terms: &'a TypeSpec,
+}
+
+/// A type without its conditions, whose id lists can run to megabytes.
+#[derive(Serialize, ToSchema)]
+struct TypeSummary {
+    id: Id,
+    version: u64,
+    status: TypeStatus,
+    #[serde(flatten)]
+    #[schema(inline)]
+    headline: kupon_domain::coupon_type::Headline,
+}
+
+#[derive(Deserialize, IntoParams)]
+#[serde(deny_unknown_fields)]
+#[into_params(parameter_in = Query)]
+pub struct TypeQuery {
+    #[serde(alias = "seller")]
+    seller_id: Option<Id>,
+    #[param(inline)]
+    status: Option<TypeStatus>,
+    limit: Option<usize>,
+    cursor: Option<String>,
+}
+
+fn reply(entry: &TypeEntry, written: Written) -> Response {
+    versioned(written, entry.version, TypeReply { id: entry.terms.id(), terms: entry.terms.spec() })
+}
+
+/// By id.
+#[utoipa::path(
+    get, path = "/v1/coupon-types", tag = "coupon types", params(TypeQuery),
+    responses((status = 200, description = "A page of types", body = Page<TypeSummary>)),
+)]
+pub async fn list_types(
+    State(node): State<Node>,
+    Extension(role): Extension<Role>,
+    Query(query): Query<TypeQuery>,
+) -> Result<Response> {
+    let (seller, now) = (seller_filter(&role, query.seller_id)?, node.clock.now());
+    let keep = |terms: &CouponType| {
+        (seller.is_none() || terms.seller() == seller.as_ref())
+            && query.status.is_none_or(|status| terms.status(now) == status)
+    };
+    let listing = node.coupon_types(&paging::request(query.limit, query.cursor.as_deref())?, keep).await?;
+    let summaries = listing.map(|entry| TypeSummary {
+        id: entry.terms.id().clone(),
+        version: entry.version,
+        status: entry.terms.status(now),
+        headline: entry.terms.spec().headline(),
+    });
+    Ok(Json(Page::from(summaries)).into_response())
+}
+
+#[utoipa::path(
+    get, path = "/v1/coupon-types/{id}", tag = "coupon types", params(("id" = String, Path)),
+    responses((status = 200, description = "The type, with its version as the ETag", body = TypeSpec)),
+)]
+pub async fn get_type(
+    State(node): State<Node>,
+    Extension(role): Extension<Role>,
+    Ids([id]): Ids<1>,
+) -> Result<Response> {
+    let entry = node.coupon_type(&id).await?;
+    check_owner(&role, entry.terms.seller())?;
+    Ok(reply(&entry, Written::Unchanged))
+}
+
+/// Creates a type, or with `If-Match` replaces its terms, for the coupons already issued too.
+#[utoipa::path(
+    put, path = "/v1/coupon-types/{id}", tag = "coupon types", request_body = TypeSpec,
+    params(("id" = String, Path), ("If-Match" = Option<String>, Header)),
+    responses((status = 201, description = "Created", body = TypeSpec), (status = 200, description = "Replaced, or the same", body = TypeSpec)),
+)]
+pub async fn put_type(
+    State(node): State<Node>,
+    Extension(role): Extension<Role>,
+    Ids([id]): Ids<1>,
+    headers: HeaderMap,
+    body: JsonBody<32>,
+) -> Result<Response> {
+    let edit = Edit {
+        precondition: precondition(&headers)?.unwrap_or(Precondition::Absent),
+        by_seller: role.seller().cloned(),
+    };
+    let (entry, written) = node.put_type(body.parse_into(|spec| CouponType::new(id, spec)).await?, &edit).await?;
+    Ok(reply(&entry, written))
+}
+
+/// Changes terms by a JSON merge patch, for the coupons already issued too.
+#[utoipa::path(
+    patch, path = "/v1/coupon-types/{id}", tag = "coupon types",
+    request_body(content = Object, content_type = "application/merge-patch+json"),
+    params(("id" = String, Path), ("If-Match" = Option<String>, Header)),
+    responses((status = 200, description = "The type as changed", body = TypeSpec)),
+)]
+pub async fn patch_type(
+    State(node): State<Node>,
+    Extension(role): Extension<Role>,
+    Ids([id]): Ids<1>,
+    headers: HeaderMap,
+    body: JsonBody<32>,
+) -> Result<Response> {
+    let (asked, changes) = (precondition(&headers)?, Arc::new(body.parse::<serde_json::Value>().await?));
+    let attempt = || async {
+        let (current, changes) = (node.coupon_type(&id).await?, changes.clone());
+        check_owner(&role, current.terms.seller())?;
+        let edit = Edit { precondition: patch::pinned(asked, current.version), by_seller: role.seller().cloned() };
+        let merge = move || CouponType::new(current.terms.id().clone(), patch::merged(current.terms.spec(), &changes)?);
+        Ok(node.put_type(compute(true, merge).await??, &edit).await)
+    };
+    let (entry, written) = patch::until_applied(asked, attempt).await?;
+    Ok(reply(&entry, written))
+}

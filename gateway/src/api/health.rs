@@ -1,0 +1,27 @@
+use super::Result;
+use crate::http::{observe::PROMETHEUS, problem::Problem};
+use axum::{Json, extract::State, http::StatusCode};
+use kupon_actors::Node;
+use serde_json::{Value, json};
+
+/// Fails only when a restart would help.
+pub async fn health(State(node): State<Node>) -> Result<Json<Value>> {
+    match node.failure() {
+        Some(cause) => Err(Problem::new(StatusCode::SERVICE_UNAVAILABLE, "store_failed", cause)),
+        None => Ok(Json(json!({"status": "ok"}))),
+    }
+}
+
+/// Stays 200 through a store outage, since hot wallets still price baskets.
+pub async fn readiness(node: State<Node>, is_leaving: bool) -> Result<Json<Value>> {
+    if is_leaving {
+        return Err(Problem::new(StatusCode::SERVICE_UNAVAILABLE, "leaving", "this node is shutting down"));
+    }
+    health(node).await
+}
+
+/// This node's metrics, as Prometheus text.
+#[utoipa::path(get, path = "/metrics", tag = "operations", responses((status = 200, description = "Metrics", body = String)))]
+pub async fn metrics() -> impl axum::response::IntoResponse {
+    ([(axum::http::header::CONTENT_TYPE, "text/plain; version=0.0.4; charset=utf-8")], PROMETHEUS.render())
+}

@@ -1,0 +1,97 @@
+use super::Result;
+use crate::http::body::JsonBody;
+use crate::http::input::{Ids, Query};
+use crate::http::paging::{self, Page, PageQuery};
+use axum::{Json, extract::State, http::StatusCode};
+use kupon_actors::{ApiKey, Node, Role, Secret};
+use kupon_domain::{Id, Invalid, Timestamp};
+use serde::{Deserialize, Serialize};
+use utoipa::ToSchema;
+
+#[derive(Clone, Copy, Serialize, Deserialize, ToSchema)]
+#[serde(rename_all = "snake_case")]
+#[schema(as = Role)]
+pub enum RoleName {
+    Admin,
+    Crm,
+    Storefront,
+    Seller,
+}
+
+#[derive(Deserialize, ToSchema)]
+#[serde(deny_unknown_fields, expecting = "an object with a role")]
+pub struct KeyRequest {
+    role: RoleName,
+    /// For the role `seller`, and only for it.
+    seller_id: Option<Id>,
+    /// A label for people.
+    name: Option<Id>,
+}
+
+#[derive(Serialize, ToSchema)]
+#[schema(as = Key)]
+pub struct KeyReply {
+    id: String,
+    role: RoleName,
+    seller_id: Option<Id>,
+    name: Option<String>,
+    created_at: Timestamp,
+    /// Shown once, at creation.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    key: Option<String>,
+}
+
+impl From<ApiKey> for KeyReply {
+    fn from(key: ApiKey) -> Self {
+        let role = match key.role {
+            Role::Admin => RoleName::Admin,
+            Role::Crm => RoleName::Crm,
+            Role::Storefront => RoleName::Storefront,
+            Role::Seller(_) => RoleName::Seller,
+        };
+        Self {
+            id: key.id(),
+            role,
+            seller_id: key.role.seller().cloned(),
+            name: key.name,
+            created_at: key.created_at,
+            key: None,
+        }
+    }
+}
+
+#[utoipa::path(
+    post, path = "/v1/keys", tag = "keys", request_body = KeyRequest,
+    responses((status = 201, description = "The key, with its secret", body = KeyReply)),
+)]
+pub async fn create_key(State(node): State<Node>, body: JsonBody<1>) -> Result<(StatusCode, Json<KeyReply>)> {
+    let request: KeyRequest = body.parse().await?;
+    let role = match (request.role, request.seller_id) {
+        (RoleName::Seller, Some(seller)) => Role::Seller(seller),
+        (RoleName::Admin, None) => Role::Admin,
+        (RoleName::Crm, None) => Role::Crm,
+        (RoleName::Storefront, None) => Role::Storefront,
+        _ => return Err(Invalid::value("seller_id", "give it with the role seller, and with no other").into()),
+    };
+    let secret = Secret::generate();
+    let key = node.create_key(&secret, role, request.name.map(|name| name.to_string())).await?;
+    Ok((StatusCode::CREATED, Json(KeyReply { key: Some(secret.0), ..key.into() })))
+}
+
+#[utoipa::path(
+    get, path = "/v1/keys", tag = "keys", params(PageQuery),
+    responses((status = 200, description = "A page of keys, without their secrets", body = Page<KeyReply>)),
+)]
+pub async fn list_keys(State(node): State<Node>, Query(query): Query<PageQuery>) -> Result<Json<Page<KeyReply>>> {
+    Ok(Json(node.keys(&paging::request(query.limit, query.cursor.as_deref())?).await?.map(KeyReply::from).into()))
+}
+
+/// Takes effect at once on this node, and within a second on the others.
+#[utoipa::path(
+    delete, path = "/v1/keys/{id}", tag = "keys", params(("id" = String, Path)),
+    responses((status = 204, description = "Revoked, now or before")),
+)]
+pub async fn revoke_key(State(node): State<Node>, Ids([id]): Ids<1>) -> Result<StatusCode> {
+    node.revoke_key(&id).await?;
+    Ok(StatusCode::NO_CONTENT)
+}

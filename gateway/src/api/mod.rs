@@ -1,0 +1,116 @@
+//! The routes, one file a subject. The OpenAPI document is generated from the same declarations.
+
+mod baskets;
+mod cluster;
+mod coupon_types;
+mod groups;
+mod health;
+mod jobs;
+mod keys;
+mod ledger;
+mod orders;
+mod wallets;
+
+pub use cluster::{ClusterReply, MovesReply};
+pub use jobs::JobReply;
+
+use crate::http::guard::{self, Guard};
+use crate::http::problem::{Problem, ProblemBody};
+use axum::http::{Method, StatusCode};
+use axum::{Router, middleware, routing::get};
+use kupon_actors::Node;
+use tokio_util::sync::CancellationToken;
+use utoipa::openapi::security::{Http, HttpAuthScheme, SecurityRequirement, SecurityScheme};
+use utoipa::openapi::{Content, OpenApi, PathItem, Ref, RefOr, ResponseBuilder, path::Operation, path::ParameterIn};
+use utoipa_axum::{router::OpenApiRouter, routes};
+
+type Result<T> = std::result::Result<T, Problem>;
+
+#[derive(utoipa::OpenApi)]
+#[openapi(
+    info(title = "Kupon", description = "An open coupon platform for marketplaces. Money is in minor units."),
+    components(schemas(ProblemBody, crate::http::input::QueryInstant, wallets::StatusFilter))
+)]
+struct Document;
+
+fn keyed_routes() -> OpenApiRouter<Node> {
+    OpenApiRouter::with_openapi(<Document as utoipa::OpenApi>::openapi())
+        .routes(routes!(groups::list_groups))
+        .routes(routes!(groups::get_group, groups::put_group, groups::patch_group))
+        .routes(routes!(coupon_types::list_types))
+        .routes(routes!(coupon_types::get_type, coupon_types::put_type, coupon_types::patch_type))
+        .routes(routes!(wallets::issue_coupons))
+        .routes(routes!(wallets::list_coupons))
+        .routes(routes!(baskets::price_basket))
+        .routes(routes!(orders::get_order, orders::place_order))
+        .routes(routes!(orders::confirm_order))
+        .routes(routes!(orders::cancel_order))
+        .routes(routes!(orders::refund_order))
+        .routes(routes!(jobs::import))
+        .routes(routes!(jobs::list_jobs))
+        .routes(routes!(jobs::get_job))
+        .routes(routes!(jobs::list_job_errors))
+        .routes(routes!(ledger::list_ledger))
+        .routes(routes!(keys::list_keys, keys::create_key))
+        .routes(routes!(keys::revoke_key))
+        .routes(routes!(cluster::get_cluster))
+        .routes(routes!(cluster::rebalance))
+        .routes(routes!(cluster::drain_node))
+        .routes(routes!(cluster::undrain_node))
+        .routes(routes!(cluster::move_shard))
+        .routes(routes!(health::metrics))
+}
+
+fn operations(item: &mut PathItem) -> impl Iterator<Item = (Method, &mut Operation)> {
+    let PathItem { get, put, post, patch, delete, .. } = item;
+    let slots = [
+        (Method::GET, get),
+        (Method::PUT, put),
+        (Method::POST, post),
+        (Method::PATCH, patch),
+        (Method::DELETE, delete),
+    ];
+    slots.into_iter().filter_map(|(method, operation)| Some((method, operation.as_mut()?)))
+}
+
+fn takes_query(operation: &Operation) -> bool {
+    operation
+        .parameters
+        .iter()
+        .flatten()
+        .any(|parameter| matches!(parameter, RefOr::T(parameter) if parameter.parameter_in == ParameterIn::Query))
+}
+
+pub fn openapi() -> OpenApi {
+    let mut document = keyed_routes().into_openapi();
+    let problem = ResponseBuilder::new()
+        .description("A problem, with a stable `code`")
+        .content("application/problem+json", Content::new(Some(Ref::from_schema_name("Problem"))))
+        .build();
+    for (_, operation) in document.paths.paths.values_mut().flat_map(operations) {
+        operation.responses.responses.insert("default".into(), problem.clone().into());
+    }
+    let bearer = SecurityScheme::Http(Http::new(HttpAuthScheme::Bearer));
+    document.components.get_or_insert_default().add_security_scheme("key", bearer);
+    document.security = Some(vec![SecurityRequirement::new("key", Vec::<String>::new())]);
+    document
+}
+
+/// `leaving` is cancelled when the node begins to shut down.
+pub fn router(node: Node, leaving: CancellationToken) -> Router {
+    let (keyed, mut document) = keyed_routes().split_for_parts();
+    let routes = document.paths.paths.iter_mut().flat_map(|(path, item)| {
+        operations(item).map(|(method, operation)| (method, path.clone(), takes_query(operation)))
+    });
+    let document = bytes::Bytes::from(openapi().to_json().unwrap_or_default());
+    keyed
+        .route_layer(middleware::from_fn_with_state(Guard::new(node.clone(), routes), guard::check))
+        .route("/healthz", get(health::health))
+        .route("/readyz", get(move |node| health::readiness(node, leaving.is_cancelled())))
+        .route("/openapi.json", get(async || ([(axum::http::header::CONTENT_TYPE, "application/json")], document)))
+        .method_not_allowed_fallback(async || guard::method_not_allowed())
+        .fallback(async || {
+            Problem::new(StatusCode::NOT_FOUND, "not_found", "there is no such route; see /openapi.json")
+        })
+        .with_state(node)
+}

@@ -1,0 +1,143 @@
+use super::Result;
+use super::baskets::AppliedCoupon;
+use crate::http::body::{JsonBody, NoBody};
+use crate::http::input::{Ids, put_status};
+use axum::response::{IntoResponse, Response};
+use axum::{Json, extract::State};
+use kupon_actors::{Error, Node, OrderCommand};
+use kupon_domain::order::{Funding, Order, OrderSpec, OrderStatus, RefundSpec};
+use kupon_domain::{Currency, Id, Money, Timestamp};
+use serde::Serialize;
+use std::sync::Arc;
+use utoipa::ToSchema;
+
+#[derive(Serialize, ToSchema)]
+#[schema(as = Order)]
+struct OrderReply<'a> {
+    id: &'a Id,
+    status: OrderStatus,
+    /// Null for an id that was cancelled before any order arrived.
+    currency: Option<Currency>,
+    subtotal: Money,
+    discount: Money,
+    total: Money,
+    /// What the shopper has had back by refunds.
+    refunded: Money,
+    /// As placed, in the order applied.
+    coupons: Vec<AppliedCoupon<'a>>,
+    placed_at: Timestamp,
+    /// Present while the order is held.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    hold_until: Option<Timestamp>,
+}
+
+#[derive(Serialize, ToSchema)]
+#[schema(as = Refund)]
+struct RefundReply<'a> {
+    /// What the shopper gets back.
+    amount: Money,
+    lines: Vec<RefundedLine<'a>>,
+    /// What goes back to each funder.
+    coupons: Vec<RefundedCoupon<'a>>,
+}
+
+#[derive(Serialize, ToSchema)]
+struct RefundedLine<'a> {
+    id: &'a Id,
+    amount: Money,
+}
+
+#[derive(Serialize, ToSchema)]
+struct RefundedCoupon<'a> {
+    #[serde(flatten)]
+    share: AppliedCoupon<'a>,
+    /// Whether this refund put the coupon back in the wallet.
+    returned: bool,
+}
+
+fn applied<'a>(funding: &'a Funding, order: &'a Order) -> AppliedCoupon<'a> {
+    let line_id = |line| &order.lines[usize::from(line)].line.id;
+    AppliedCoupon::new(&funding.type_id, funding.seller.as_ref(), &funding.shares, line_id)
+}
+
+fn reply(id: &Id, order: &Order) -> Response {
+    let (subtotal, discount) = (order.subtotal(), order.discount());
+    let reply = OrderReply {
+        id,
+        status: order.status,
+        currency: order.currency,
+        subtotal,
+        discount,
+        total: subtotal - discount,
+        refunded: order.refunded(),
+        coupons: order.coupons.iter().map(|coupon| applied(&coupon.funding, order)).collect(),
+        placed_at: order.placed_at,
+        hold_until: order.deadline(),
+    };
+    Json(reply).into_response()
+}
+
+/// Uses or holds the named coupons: all of them, or none. Sending it again places it once.
+#[utoipa::path(
+    put, path = "/v1/users/{user}/orders/{id}", tag = "checkout",
+    params(("user" = String, Path), ("id" = String, Path)), request_body = OrderSpec,
+    responses((status = 201, description = "Placed", body = OrderReply), (status = 200, description = "Placed before", body = OrderReply)),
+)]
+pub async fn place_order(State(node): State<Node>, Ids([user, id]): Ids<2>, body: JsonBody<4>) -> Result<Response> {
+    let request = body.parse_into(OrderSpec::check).await?;
+    let outcome = node.command_order(user, id.clone(), OrderCommand::Place(Arc::new(request))).await?;
+    Ok((put_status(outcome.is_new), reply(&id, &outcome.order)).into_response())
+}
+
+#[utoipa::path(
+    get, path = "/v1/users/{user}/orders/{id}", tag = "checkout",
+    params(("user" = String, Path), ("id" = String, Path)),
+    responses((status = 200, description = "The order", body = OrderReply)),
+)]
+pub async fn get_order(State(node): State<Node>, Ids([user, id]): Ids<2>) -> Result<Response> {
+    Ok(reply(&id, &*node.order(&user, &id).await?))
+}
+
+/// Confirms a held order at its held price.
+#[utoipa::path(
+    post, path = "/v1/users/{user}/orders/{id}/confirm", tag = "checkout",
+    params(("user" = String, Path), ("id" = String, Path)),
+    responses((status = 200, description = "The order", body = OrderReply)),
+)]
+pub async fn confirm_order(State(node): State<Node>, Ids([user, id]): Ids<2>, _: NoBody) -> Result<Response> {
+    Ok(reply(&id, &node.command_order(user, id.clone(), OrderCommand::Confirm).await?.order))
+}
+
+/// Gives the coupons back. An unknown id is remembered, so an order that arrives late stays closed.
+#[utoipa::path(
+    post, path = "/v1/users/{user}/orders/{id}/cancel", tag = "checkout",
+    params(("user" = String, Path), ("id" = String, Path)),
+    responses((status = 200, description = "The order", body = OrderReply)),
+)]
+pub async fn cancel_order(State(node): State<Node>, Ids([user, id]): Ids<2>, _: NoBody) -> Result<Response> {
+    Ok(reply(&id, &node.command_order(user, id.clone(), OrderCommand::Cancel).await?.order))
+}
+
+/// Refunds units of a confirmed order.
+#[utoipa::path(
+    put, path = "/v1/users/{user}/orders/{id}/refunds/{refund}", tag = "checkout",
+    params(("user" = String, Path), ("id" = String, Path), ("refund" = String, Path)), request_body = RefundSpec,
+    responses((status = 201, description = "Refunded", body = RefundReply), (status = 200, description = "Refunded before", body = RefundReply)),
+)]
+pub async fn refund_order(
+    State(node): State<Node>,
+    Ids([user, id, refund]): Ids<3>,
+    body: JsonBody<1>,
+) -> Result<Response> {
+    let request = body.parse_into(RefundSpec::check).await?;
+    let outcome = node.command_order(user, id, OrderCommand::Refund(refund, Arc::new(request))).await?;
+    let (order, refund) = (&outcome.order, outcome.refund.ok_or(Error::TimedOut)?);
+    let lines =
+        refund.lines.iter().map(|&(line, amount)| RefundedLine { id: &order.lines[usize::from(line)].line.id, amount });
+    let coupons = refund
+        .coupons
+        .iter()
+        .map(|(funding, returned)| RefundedCoupon { share: applied(funding, order), returned: *returned });
+    let reply = RefundReply { amount: refund.amount(), lines: lines.collect(), coupons: coupons.collect() };
+    Ok((put_status(outcome.is_new), Json(reply)).into_response())
+}

@@ -1,0 +1,144 @@
+//! `kupon cluster`
+
+use super::client::{Client, Connection};
+use crate::api::{ClusterReply, MovesReply};
+use anyhow::{Result, ensure};
+use comfy_table::{Table, presets::NOTHING};
+use reqwest::Method;
+use serde_json::json;
+use std::collections::BTreeMap;
+use std::process::ExitCode;
+use std::time::{Duration, Instant};
+
+const MOVES_PATIENCE: Duration = Duration::from_secs(120);
+const BUSIEST_SHARDS_SHOWN: usize = 5;
+
+#[derive(clap::Args)]
+pub struct Options {
+    #[command(subcommand)]
+    action: Action,
+    /// Print JSON instead of tables
+    #[arg(long, env = "KUPON_JSON", global = true)]
+    json: bool,
+    #[command(flatten)]
+    connection: Connection,
+}
+
+#[derive(clap::Subcommand)]
+enum Action {
+    /// Show nodes, load, the store's health and the hottest groups
+    Status {
+        /// List every shard, not only the busiest
+        #[arg(long, env = "KUPON_ALL_SHARDS")]
+        all_shards: bool,
+    },
+    /// Even out the measured load in as few moves as possible
+    Rebalance {
+        /// Show the moves without making them
+        #[arg(long, env = "KUPON_DRY_RUN")]
+        dry_run: bool,
+    },
+    /// Move every shard off a node, and give it none until it is undrained
+    Drain { node: String },
+    /// Give a drained node its share again
+    Undrain { node: String },
+    /// Move one shard to a node
+    Move { shard: u16, node: String },
+}
+
+pub async fn run(Options { action, json, connection }: Options) -> Result<ExitCode> {
+    let client = Client::new(connection)?;
+    let post = |path: &[&str], query| client.request(Method::POST, &[&["cluster"], path].concat(), query);
+    let request = match &action {
+        Action::Status { all_shards } => {
+            let status: ClusterReply = client.get(&["cluster"]).await?;
+            println!("{}", if json { serde_json::to_string(&status)? } else { describe(status, *all_shards) });
+            return Ok(ExitCode::SUCCESS);
+        }
+        Action::Rebalance { dry_run } => post(&["rebalance"], dry_run.then_some("dry_run=true")),
+        Action::Drain { node } => post(&["nodes", node, "drain"], None),
+        Action::Undrain { node } => post(&["nodes", node, "undrain"], None),
+        Action::Move { shard, node } => post(&["shards", &shard.to_string(), "move"], None).json(&json!({"to": node})),
+    };
+    let plan: MovesReply = client.call(request).await?;
+    if !plan.dry_run {
+        wait_until_settled(&client).await?;
+    }
+    println!("{}", if json { serde_json::to_string(&plan)? } else { describe_moves(&plan) });
+    Ok(ExitCode::SUCCESS)
+}
+
+async fn wait_until_settled(client: &Client) -> Result<()> {
+    let started = Instant::now();
+    loop {
+        let moving = client.get::<ClusterReply>(&["cluster"]).await?.moving;
+        if moving == 0 {
+            return Ok(());
+        }
+        ensure!(started.elapsed() < MOVES_PATIENCE, "{moving} shards are still moving; see `kupon cluster status`");
+        tokio::time::sleep(Duration::from_millis(100)).await;
+    }
+}
+
+fn table<const N: usize>(header: [&str; N], rows: impl Iterator<Item = [String; N]>) -> String {
+    Table::new().load_style(NOTHING).set_header(header).add_rows(rows).trim_fmt()
+}
+
+fn or_dash(value: Option<impl ToString>) -> String {
+    value.map_or("-".into(), |value| value.to_string())
+}
+
+fn describe(ClusterReply { nodes, mut shards, moving, store, hot_groups }: ClusterReply, all_shards: bool) -> String {
+    let health = match (store.read_ms, store.error) {
+        (Some(read_ms), None) => format!("healthy, a read takes {read_ms:.1} ms"),
+        (_, error) => format!("DOWN: {}", or_dash(error)),
+    };
+    let region = store.active_region.map(|region| format!(", active region {region}")).unwrap_or_default();
+    let log = store.log_bytes.map(|bytes| format!(", log {}", bytesize::ByteSize(bytes))).unwrap_or_default();
+    let mut parts = vec![format!("Store:  {health}{region}{log}\nShards: {}, of which {moving} moving", shards.len())];
+    let nodes = nodes.into_iter().map(|node| {
+        [
+            node.name,
+            or_dash(node.zone),
+            if node.has_lease == Some(false) { format!("{} (no lease)", node.state) } else { node.state },
+            node.shards.to_string(),
+            or_dash(node.requests_per_second.map(|rate| format!("{rate:.0}"))),
+            or_dash(node.cached_wallets),
+            or_dash(node.cache_hit_rate.map(|rate| format!("{:.1}%", rate * 100.0))),
+            or_dash(node.log_lag_ms.map(|lag| format!("{lag} ms"))),
+        ]
+    });
+    parts.push(table(["NODE", "ZONE", "STATE", "SHARDS", "REQUESTS/S", "HOT WALLETS", "CACHE HITS", "LOG LAG"], nodes));
+    if !all_shards {
+        shards.sort_by(|a, b| b.requests_per_second.total_cmp(&a.requests_per_second));
+        shards.truncate(BUSIEST_SHARDS_SHOWN);
+    }
+    let shards = shards.into_iter().map(|shard| {
+        let rate = format!("{:.0}", shard.requests_per_second);
+        [shard.shard.to_string(), or_dash(shard.node), shard.epoch.to_string(), rate, shard.cached_wallets.to_string()]
+    });
+    parts.push(table(
+        [if all_shards { "SHARD" } else { "BUSIEST SHARD" }, "NODE", "EPOCH", "REQUESTS/S", "HOT WALLETS"],
+        shards,
+    ));
+    if !hot_groups.is_empty() {
+        let groups =
+            hot_groups.into_iter().map(|group| [group.id.to_string(), format!("{:.1}", group.draws_per_second)]);
+        parts.push(table(["HOTTEST GROUP", "DRAWS/S"], groups));
+    }
+    parts.join("\n\n")
+}
+
+fn describe_moves(plan: &MovesReply) -> String {
+    if plan.moves.is_empty() {
+        return "No shard needs to move.".into();
+    }
+    let mut routes = BTreeMap::<_, Vec<String>>::new();
+    for planned in &plan.moves {
+        routes.entry((or_dash(planned.from.as_ref()), planned.to.clone())).or_default().push(planned.shard.to_string());
+    }
+    let rows = routes.into_iter().map(|((from, to), shards)| [from, to, shards.join(" ")]);
+    let verb = if plan.dry_run { "Would move" } else { "Moved" };
+    let noun = if plan.moves.len() == 1 { "shard" } else { "shards" };
+    format!("{verb} {} {noun}.\n\n{}", plan.moves.len(), table(["FROM", "TO", "SHARDS"], rows))
+}

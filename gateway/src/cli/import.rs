@@ -1,0 +1,89 @@
+//! `kupon import`
+
+use super::client::{self, Client, Connection};
+use super::printable;
+use crate::api::JobReply;
+use anyhow::{Context, Result, ensure};
+use futures::TryStreamExt;
+use indicatif::{HumanCount, ProgressBar, ProgressStyle};
+use kupon_actors::JobStatus;
+use reqwest::{Body, Method};
+use std::path::{Path, PathBuf};
+use std::process::ExitCode;
+use std::time::{Duration, Instant};
+use tokio_util::io::ReaderStream;
+
+const POLL_INTERVAL: Duration = Duration::from_millis(100);
+/// The job outlives a restart of the server, so waiting for it does too.
+const OUTAGE_PATIENCE: Duration = Duration::from_secs(60);
+const ERRORS_PRINTED: usize = 50;
+
+#[derive(clap::Args)]
+pub struct Options {
+    #[arg(value_parser = ["coupon-types", "coupons"])]
+    kind: String,
+    /// NDJSON, or CSV for coupons; plain or gzipped
+    file: PathBuf,
+    #[command(flatten)]
+    connection: Connection,
+}
+
+pub async fn run(Options { kind, file, connection }: Options) -> Result<ExitCode> {
+    let client = Client::new(connection)?;
+    let style = ProgressStyle::with_template("{prefix:9} {wide_bar} {percent:>3}% {eta:>4} {msg}")?;
+    let bar = ProgressBar::no_length().with_style(style).with_prefix("uploading");
+    let id = upload(&client, &kind, &file, &bar).await?;
+    bar.reset();
+    bar.set_prefix("loading");
+    let job = wait(&client, &id, &bar).await;
+    bar.finish_and_clear();
+    Ok(report(&job.with_context(|| format!("lost sight of job {id}, which goes on by itself"))?))
+}
+
+async fn upload(client: &Client, kind: &str, path: &Path, bar: &ProgressBar) -> Result<String> {
+    let file = tokio::fs::File::open(path).await.with_context(|| format!("cannot open {}", path.display()))?;
+    let metadata = file.metadata().await?;
+    ensure!(!metadata.is_dir(), "{} is a folder; give a file", path.display());
+    bar.set_length(metadata.len());
+    // A wrong key is better found before gigabytes are sent.
+    client.call::<serde_json::Value>(client.request(Method::GET, &["jobs"], Some("limit=1"))).await?;
+    let bar = bar.clone();
+    let chunks = ReaderStream::with_capacity(file, 256 << 10).inspect_ok(move |chunk| bar.inc(chunk.len() as u64));
+    let request = client.request(Method::POST, &["imports", kind], None).body(Body::wrap_stream(chunks));
+    let response = request.send().await.context("the upload broke off; importing the file again is safe")?;
+    Ok(client::read::<JobReply>(response).await?.id)
+}
+
+pub(super) async fn wait(client: &Client, id: &str, bar: &ProgressBar) -> Result<JobReply> {
+    let mut answered = Instant::now();
+    loop {
+        match client.get::<JobReply>(&["jobs", id]).await {
+            Ok(job) if job.status != JobStatus::Running => return Ok(job),
+            Ok(job) => {
+                answered = Instant::now();
+                bar.set_length(job.bytes);
+                bar.set_position(job.bytes_done);
+                bar.set_message(format!("{} rows", HumanCount(job.accepted + job.rejected)));
+            }
+            Err(error) if answered.elapsed() > OUTAGE_PATIENCE => return Err(error),
+            Err(_) => bar.set_message("waiting for the server"),
+        }
+        tokio::time::sleep(POLL_INTERVAL).await;
+    }
+}
+
+fn report(job: &JobReply) -> ExitCode {
+    let errors = job.errors.as_deref().unwrap_or_default();
+    let (rejected, failure) = errors.split_at(errors.len().saturating_sub((job.status == JobStatus::Failed).into()));
+    for error in rejected.iter().take(ERRORS_PRINTED) {
+        eprintln!("line {}: {}", error.row, printable(&error.detail));
+    }
+    if job.rejected > ERRORS_PRINTED as u64 {
+        eprintln!("… and {} more; see GET /v1/jobs/{}/errors", job.rejected - ERRORS_PRINTED as u64, job.id);
+    }
+    for cause in failure {
+        eprintln!("stopped at line {}: {}", cause.row, printable(&cause.detail));
+    }
+    println!("job {}: {} accepted, {} rejected", job.id, job.accepted, job.rejected);
+    if job.status == JobStatus::Done && job.rejected == 0 { ExitCode::SUCCESS } else { ExitCode::FAILURE }
+}

@@ -1,0 +1,48 @@
+//! The command line.
+
+mod client;
+mod cluster;
+mod demo;
+mod import;
+mod serve;
+
+use std::{process::ExitCode, time::Duration};
+
+/// An open coupon platform for marketplaces.
+#[derive(clap::Parser)]
+#[command(name = "kupon", version)]
+pub enum Command {
+    /// Start a node with a small generated marketplace, price a basket, race for a coupon, and keep serving
+    Demo(demo::Options),
+    /// Run a node: alone on the embedded store, or in a cluster on FoundationDB
+    Serve(serve::Options),
+    /// Upload a file and wait until it is loaded; exits non-zero if a row was rejected
+    Import(import::Options),
+    /// Look at the cluster, and move its shards
+    Cluster(cluster::Options),
+}
+
+impl Command {
+    pub fn run(self) -> anyhow::Result<ExitCode> {
+        // The usual 1,024 files would let a rush of connections starve the store of descriptors.
+        _ = rlimit::increase_nofile_limit(1 << 20);
+        let runtime = tokio::runtime::Runtime::new()?;
+        let outcome = runtime.block_on(async {
+            match self {
+                Self::Demo(options) => demo::run(options).await,
+                Self::Serve(options) => serve::run(options).await,
+                Self::Import(options) => import::run(options).await,
+                Self::Cluster(options) => cluster::run(options).await,
+            }
+        });
+        runtime.shutdown_timeout(Duration::from_secs(2));
+        #[cfg(feature = "fdb")]
+        kupon_store::fdb::stop_network();
+        outcome
+    }
+}
+
+/// Text from a server or a file, with nothing that a terminal would act on.
+fn printable(text: &str) -> String {
+    text.chars().map(|char| if char.is_control() { char::REPLACEMENT_CHARACTER } else { char }).collect()
+}

@@ -1,0 +1,211 @@
+//! `kupon serve`
+
+use crate::{Server, listen};
+use anyhow::{Context, Result, bail, ensure};
+use bytesize::ByteSize;
+use kupon_actors::{Node, Role, Secret, Settings};
+use kupon_cluster::{Config, Peering, SHARDS_MAX};
+use kupon_domain::Id;
+use kupon_store::{Store, embedded, log::Caps};
+use std::io::{IsTerminal, Write};
+use std::os::unix::fs::DirBuilderExt;
+use std::path::{Path, PathBuf};
+use std::{net::SocketAddr, process::ExitCode, time::Duration};
+use tokio::signal::unix::{SignalKind, signal};
+use tracing_subscriber::EnvFilter;
+
+const LEASE_MIN: Duration = Duration::from_millis(500);
+
+#[derive(clap::Parser)]
+pub struct Options {
+    /// The data folder. With --fdb it holds only what can be rebuilt
+    #[arg(long, env = "KUPON_DATA", default_value = "kupon-data")]
+    data: PathBuf,
+    /// The address of the HTTP API
+    #[arg(long, env = "KUPON_LISTEN", default_value = "127.0.0.1:7340")]
+    listen: SocketAddr,
+    /// The admin key. Without it, the first start makes one and keeps it in the data folder
+    #[arg(long, env = "KUPON_KEY", hide_env_values = true)]
+    key: Option<String>,
+    /// The number of user shards, fixed at the very first start [default: 64]
+    #[arg(long, env = "KUPON_SHARDS", value_parser = clap::value_parser!(u16).range(1..=i64::from(SHARDS_MAX)))]
+    shards: Option<u16>,
+    /// The memory for hot wallets
+    #[arg(long, env = "KUPON_CACHE", default_value = "1GiB")]
+    cache: ByteSize,
+    /// How long an unused wallet stays hot
+    #[arg(long, env = "KUPON_CACHE_IDLE", default_value = "30m", value_parser = humantime::parse_duration)]
+    cache_idle: Duration,
+    /// How many orders, and how many loads of cold wallets, may wait before more get a 429
+    #[arg(long, env = "KUPON_QUEUE", default_value_t = 4_096, value_parser = clap::value_parser!(u32).range(1..=1_000_000))]
+    queue: u32,
+    /// The free space below which the embedded store refuses writes [default: a tenth of the disk, at most 256MiB]
+    #[arg(long, env = "KUPON_DISK_RESERVE")]
+    disk_reserve: Option<ByteSize>,
+    /// How long the event log keeps an entry
+    #[arg(long, env = "KUPON_EVENT_LOG_AGE", default_value = "3d", value_parser = humantime::parse_duration)]
+    event_log_age: Duration,
+    /// The most that the event log keeps
+    #[arg(long, env = "KUPON_EVENT_LOG_SIZE", default_value = "1GiB")]
+    event_log_size: ByteSize,
+    /// What to log; `info,kupon::http=debug` adds every request
+    #[arg(long, env = "KUPON_LOG", default_value = "warn,kupon=info")]
+    log: String,
+    /// Log JSON lines
+    #[arg(long, env = "KUPON_LOG_JSON")]
+    log_json: bool,
+    #[command(flatten, next_help_heading = "Cluster")]
+    cluster: ClusterOptions,
+}
+
+#[derive(clap::Args)]
+struct ClusterOptions {
+    /// A FoundationDB cluster file. Nodes that share it form one cluster
+    #[arg(long, env = "KUPON_FDB")]
+    fdb: Option<PathBuf>,
+    /// Prefixes every key, so that deployments can share a FoundationDB
+    #[arg(long, env = "KUPON_FDB_NAMESPACE", default_value = "kupon")]
+    fdb_namespace: Id,
+    /// The address for calls from other nodes
+    #[arg(long, env = "KUPON_PEER_LISTEN", default_value = "127.0.0.1:7341")]
+    peer_listen: SocketAddr,
+    /// The host:port at which other nodes reach this one [default: --peer-listen]
+    #[arg(long, env = "KUPON_PEER_ADVERTISE")]
+    peer_advertise: Option<String>,
+    /// This node's name, unique in the cluster [default: its peer address, or "local"]
+    #[arg(long, env = "KUPON_NODE")]
+    node: Option<Id>,
+    /// This node's data centre, as FoundationDB's datacenter_id spells it
+    #[arg(long, env = "KUPON_ZONE")]
+    zone: Option<Id>,
+    /// How long a silent node keeps its shards
+    #[arg(long, env = "KUPON_LEASE", default_value = "3s", value_parser = humantime::parse_duration)]
+    lease: Duration,
+}
+
+pub async fn run(options: Options) -> Result<ExitCode> {
+    start_logging(&options.log, options.log_json)?;
+    let mut stop = std::pin::pin!(stop_signal()?);
+    let server = tokio::select! {
+        server = start(options) => server?,
+        () = &mut stop => return Ok(ExitCode::SUCCESS),
+    };
+    tracing::info!(node = server.node.cluster.name(), "listening on http://{}", server.address);
+    stop.await;
+    tracing::info!("shutting down");
+    server.stop().await;
+    Ok(ExitCode::SUCCESS)
+}
+
+pub(super) fn start_logging(filter: &str, as_json: bool) -> Result<()> {
+    let filter = EnvFilter::try_new(filter).context("--log")?;
+    let logs = tracing_subscriber::fmt().with_env_filter(filter).with_writer(std::io::stderr);
+    if as_json {
+        logs.json().init()
+    } else {
+        logs.with_ansi(std::io::stderr().is_terminal()).init()
+    }
+    Ok(())
+}
+
+/// Listens from the call on, so that a signal during the start is not lost.
+pub(super) fn stop_signal() -> Result<impl Future<Output = ()>> {
+    let (mut terminate, mut interrupt) = (signal(SignalKind::terminate())?, signal(SignalKind::interrupt())?);
+    Ok(async move { _ = futures::future::select(Box::pin(terminate.recv()), Box::pin(interrupt.recv())).await })
+}
+
+async fn start(options: Options) -> Result<Server> {
+    let admin_key = options.key.as_deref().map(str::trim);
+    let is_usable = |key: &str| !key.is_empty() && key.bytes().all(|byte| byte.is_ascii_graphic());
+    ensure!(admin_key.is_none_or(is_usable), "KUPON_KEY must be printable ASCII without spaces, and not empty");
+    ensure!(options.cluster.lease >= LEASE_MIN, "--lease must be at least {LEASE_MIN:?}");
+    let store = open_store(&options)?;
+    let listener = listen(options.listen).with_context(|| format!("cannot listen on {}", options.listen))?;
+    let settings = Settings {
+        admin_key: admin_key.map(|key| Secret(key.into())),
+        cache_bytes_max: options.cache.as_u64() as usize,
+        cache_idle_max: options.cache_idle,
+        requests_waiting_max: options.queue as usize,
+        log_caps: Caps { age: options.event_log_age, bytes: options.event_log_size.as_u64() },
+        ..Settings::default()
+    };
+    std::sync::LazyLock::force(&crate::http::observe::PROMETHEUS);
+    let node = Node::start(store, options.cluster.config(options.shards)?, settings).await.context("cannot start")?;
+    if admin_key.is_none() {
+        provide_admin_key(&node, &options.data).await?;
+    }
+    Ok(Server::start(node, listener)?)
+}
+
+fn open_store(options: &Options) -> Result<Store> {
+    if options.cluster.fdb.is_some() && cfg!(not(feature = "fdb")) {
+        bail!(
+            "--fdb: this build has no FoundationDB support. Install the FoundationDB 7.3 client and libclang, \
+             then build with `cargo build --release --features fdb`"
+        );
+    }
+    let created = std::fs::DirBuilder::new().recursive(true).mode(0o700).create(&options.data);
+    created.with_context(|| format!("cannot create the data folder {}", options.data.display()))?;
+    #[cfg(feature = "fdb")]
+    if let Some(cluster_file) = options.cluster.fdb.clone() {
+        tracing::info!("connecting to FoundationDB through {}", cluster_file.display());
+        let (namespace, datacenter) =
+            (options.cluster.fdb_namespace.to_string(), options.cluster.zone.as_ref().map(Id::to_string));
+        return Ok(kupon_store::fdb::open(&kupon_store::fdb::Options {
+            cluster_file,
+            namespace,
+            datacenter,
+            client_buggify: false,
+        })?);
+    }
+    let disk_reserve_bytes = options.disk_reserve.map(|reserve| reserve.as_u64());
+    Ok(embedded::open(&options.data, &embedded::Options { disk_reserve_bytes, ..Default::default() })?)
+}
+
+impl ClusterOptions {
+    fn config(&self, shards: Option<u16>) -> Result<Config> {
+        let peering = self.fdb.as_ref().map(|_| self.peering()).transpose()?;
+        let default_name = peering.as_ref().map_or("local", |peering| &peering.address);
+        let name = self.node.as_deref().unwrap_or(default_name).into();
+        Ok(Config { name, zone: self.zone.as_ref().map(Id::to_string), shards, lease_duration: self.lease, peering })
+    }
+
+    fn peering(&self) -> Result<Peering> {
+        let listener =
+            listen(self.peer_listen).with_context(|| format!("cannot listen for peers on {}", self.peer_listen))?;
+        let address = match &self.peer_advertise {
+            Some(address) => address.clone(),
+            None if self.peer_listen.ip().is_unspecified() => {
+                bail!(
+                    "--peer-listen {} is no address that others can call; add --peer-advertise HOST:PORT",
+                    self.peer_listen
+                )
+            }
+            None => listener.local_addr()?.to_string(),
+        };
+        let has_port = address.rsplit_once(':').is_some_and(|(_, port)| port.parse::<u16>().is_ok());
+        ensure!(has_port, "--peer-advertise must be HOST:PORT");
+        Ok(Peering { listener, address })
+    }
+}
+
+async fn provide_admin_key(node: &Node, folder: &Path) -> Result<()> {
+    let path = folder.join("admin.key");
+    if !node.has_admin_key() {
+        // The file comes first: a stored key that nobody knows would lock the operator out.
+        let secret = Secret::generate();
+        let mut file = tempfile::NamedTempFile::new_in(folder)?;
+        writeln!(file, "{}", secret.0)
+            .and_then(|()| file.as_file().sync_all())
+            .context("cannot write the admin key")?;
+        file.persist(&path)?;
+        std::fs::File::open(folder)?.sync_all()?;
+        node.create_key(&secret, Role::Admin, Some("first start".into())).await?;
+    }
+    if path.exists() {
+        tracing::info!("the admin key is in {}", path.display());
+    } else {
+        tracing::info!("an admin key was made earlier, in another data folder; set KUPON_KEY if it is lost");
+    }
+    Ok(())
+}

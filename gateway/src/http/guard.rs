@@ -1,0 +1,183 @@
+//! Stands before every route that takes a key: who is calling, may they, and how did it go.
+
+use super::body::discard;
+use super::observe::PROMETHEUS;
+use super::problem::Problem;
+use axum::extract::{MatchedPath, Request, State};
+use axum::http::{Method, StatusCode, header};
+use axum::middleware::Next;
+use axum::response::{IntoResponse, Response};
+use foldhash::HashMap;
+use kupon_actors::{Node, Role};
+use kupon_domain::{Id, Invalid};
+use std::sync::{Arc, LazyLock};
+use std::time::Instant;
+use tracing::Instrument;
+
+const CRM: u8 = 1;
+const STOREFRONT: u8 = 2;
+const SELLER: u8 = 4;
+
+/// A route that is not here is admin-only. Handlers confine a seller to its own things.
+const GRANTS: &[(&str, &str, u8)] = &[
+    ("GET", "/metrics", CRM | STOREFRONT | SELLER),
+    ("GET", "/v1/groups", CRM | SELLER),
+    ("GET PUT PATCH", "/v1/groups/{id}", CRM | SELLER),
+    ("GET", "/v1/coupon-types", CRM | SELLER),
+    ("GET PUT PATCH", "/v1/coupon-types/{id}", CRM | SELLER),
+    ("POST", "/v1/coupon-types/{id}/coupons", CRM),
+    ("GET", "/v1/users/{user}/coupons", CRM | STOREFRONT),
+    ("POST", "/v1/users/{user}/basket", STOREFRONT),
+    ("GET PUT", "/v1/users/{user}/orders/{id}", STOREFRONT),
+    ("POST", "/v1/users/{user}/orders/{id}/confirm", STOREFRONT),
+    ("POST", "/v1/users/{user}/orders/{id}/cancel", STOREFRONT),
+    ("PUT", "/v1/users/{user}/orders/{id}/refunds/{refund}", STOREFRONT),
+    ("POST", "/v1/imports/{kind}", CRM | SELLER),
+    ("GET", "/v1/jobs", CRM | SELLER),
+    ("GET", "/v1/jobs/{id}", CRM | SELLER),
+    ("GET", "/v1/jobs/{id}/errors", CRM | SELLER),
+    ("GET", "/v1/ledger", SELLER),
+];
+
+pub struct Guard {
+    node: Node,
+    routes: HashMap<String, Vec<Route>>,
+}
+
+struct Route {
+    method: Method,
+    path: String,
+    granted: u8,
+    takes_query: bool,
+    /// Registered on first use, so that unused routes stay out of the scrape.
+    measures: std::sync::OnceLock<(metrics::Histogram, metrics::Counter)>,
+}
+
+impl Guard {
+    /// Each route comes with whether it has query parameters.
+    pub fn new(node: Node, routes: impl Iterator<Item = (Method, String, bool)>) -> Arc<Self> {
+        LazyLock::force(&PROMETHEUS);
+        let mut guard = Self { node, routes: HashMap::default() };
+        for (method, path, takes_query) in routes {
+            let grant =
+                GRANTS.iter().find(|(methods, granted, _)| *granted == path && methods.contains(method.as_str()));
+            let route = Route {
+                method,
+                path: path.clone(),
+                granted: grant.map_or(0, |grant| grant.2),
+                takes_query,
+                measures: Default::default(),
+            };
+            guard.routes.entry(path).or_default().push(route);
+        }
+        Arc::new(guard)
+    }
+
+    fn route(&self, request: &Request) -> Option<&Route> {
+        let method = if request.method() == Method::HEAD { &Method::GET } else { request.method() };
+        self.routes
+            .get(request.extensions().get::<MatchedPath>()?.as_str())?
+            .iter()
+            .find(|route| route.method == method)
+    }
+
+    async fn admit(&self, route: &Route, headers: &axum::http::HeaderMap) -> Result<Role, Problem> {
+        let unauthorized = |detail| Problem::new(StatusCode::UNAUTHORIZED, "unauthorized", detail);
+        let credentials = headers.get(header::AUTHORIZATION).and_then(|value| value.to_str().ok()?.split_once(' '));
+        let Some((_, secret)) = credentials.filter(|(scheme, _)| scheme.eq_ignore_ascii_case("bearer")) else {
+            return Err(unauthorized("send a key in the header `Authorization: Bearer KEY`"));
+        };
+        let role =
+            self.node.authenticate(secret.trim()).await.ok_or_else(|| unauthorized("the key is unknown or revoked"))?;
+        let (name, bit) = match role {
+            Role::Admin => return Ok(role),
+            Role::Crm => ("crm", CRM),
+            Role::Storefront => ("storefront", STOREFRONT),
+            Role::Seller(_) => ("seller", SELLER),
+        };
+        if route.granted & bit == 0 {
+            return Err(Problem::forbidden(format!("a {name} key may not {} {}", route.method, route.path)));
+        }
+        Ok(role)
+    }
+}
+
+impl Route {
+    /// A parameter that is silently ignored, such as a `dry_run`, could cost money.
+    fn check_query(&self, query: Option<&str>) -> Result<(), Problem> {
+        match query.and_then(|query| form_urlencoded::parse(query.as_bytes()).next()) {
+            Some((name, _)) if !self.takes_query => {
+                Err(Invalid::value(format!("query parameter {name}"), "this route takes none").into())
+            }
+            _ => Ok(()),
+        }
+    }
+
+    fn counter(&self, status: StatusCode) -> metrics::Counter {
+        let (method, route, status) = (self.method.to_string(), self.path.clone(), status.as_str().to_owned());
+        metrics::counter!("kupon_http_requests_total", "method" => method, "route" => route, "status" => status)
+    }
+
+    fn record(&self, status: StatusCode, started: Instant) {
+        let (latency, successes) = self.measures.get_or_init(|| {
+            let (method, route) = (self.method.to_string(), self.path.clone());
+            (
+                metrics::histogram!("kupon_http_request_seconds", "method" => method, "route" => route),
+                self.counter(StatusCode::OK),
+            )
+        });
+        latency.record(started.elapsed());
+        if status == StatusCode::OK { successes.increment(1) } else { self.counter(status).increment(1) }
+    }
+}
+
+pub fn method_not_allowed() -> Problem {
+    Problem::new(
+        StatusCode::METHOD_NOT_ALLOWED,
+        "method_not_allowed",
+        "this path takes other methods; see /openapi.json",
+    )
+}
+
+pub async fn check(State(guard): State<Arc<Guard>>, mut request: Request, next: Next) -> Response {
+    let started = Instant::now();
+    let Some(route) = guard.route(&request) else {
+        return method_not_allowed().into_response();
+    };
+    let span = tracing::debug_span!(
+        "request",
+        method = %route.method,
+        route = route.path,
+        traceparent = request.headers().get("traceparent").and_then(|value| value.to_str().ok()),
+    );
+    let admitted = guard.admit(route, request.headers()).await;
+    let response = match admitted.and_then(|role| route.check_query(request.uri().query()).map(|()| role)) {
+        Ok(role) => {
+            request.extensions_mut().insert(role);
+            next.run(request).instrument(span.clone()).await
+        }
+        Err(refusal) => {
+            discard(request.into_body());
+            refusal.into_response()
+        }
+    };
+    route.record(response.status(), started);
+    tracing::debug!(parent: &span, status = response.status().as_u16(), took = ?started.elapsed(), "answered");
+    response
+}
+
+/// Refuses a seller's key what belongs to anyone else.
+pub fn check_owner(role: &Role, owner: Option<&Id>) -> Result<(), Problem> {
+    match role.seller() {
+        Some(seller) if owner != Some(seller) => {
+            Err(Problem::forbidden(format!("this key reaches only what is seller {seller:?}'s")))
+        }
+        _ => Ok(()),
+    }
+}
+
+/// The seller by which to filter a list: the one asked for, and always a seller's own.
+pub fn seller_filter(role: &Role, asked: Option<Id>) -> Result<Option<Id>, Problem> {
+    let seller = asked.or_else(|| role.seller().cloned());
+    check_owner(role, seller.as_ref()).map(|()| seller)
+}

@@ -1,0 +1,79 @@
+//! Ids in the path, the query, and the headers that a write may carry.
+
+use super::problem::Problem;
+use axum::extract::{FromRequestParts, RawPathParams};
+use axum::http::{HeaderMap, StatusCode, header, request::Parts};
+use axum::response::{IntoResponse, Response};
+use kupon_actors::{Precondition, Written};
+use kupon_domain::{Id, Invalid};
+use serde::{Deserialize, Serialize, de::DeserializeOwned};
+
+/// The route's path parameters, in order.
+pub struct Ids<const N: usize>(pub [Id; N]);
+
+impl<S: Send + Sync, const N: usize> FromRequestParts<S> for Ids<N> {
+    type Rejection = Problem;
+
+    async fn from_request_parts(parts: &mut Parts, state: &S) -> Result<Self, Problem> {
+        let parameters = RawPathParams::from_request_parts(parts, state).await.map_err(Invalid::unreadable)?;
+        let ids = parameters.iter().map(|(name, text)| text.parse().map_err(|problem| Invalid::value(name, problem)));
+        Ok(Self(ids.collect::<Result<Vec<Id>, _>>()?.try_into().expect("a handler takes as many ids as its path has")))
+    }
+}
+
+pub struct Query<T>(pub T);
+
+impl<S: Sync, T: DeserializeOwned> FromRequestParts<S> for Query<T> {
+    type Rejection = Problem;
+
+    async fn from_request_parts(parts: &mut Parts, _: &S) -> Result<Self, Problem> {
+        let pairs = form_urlencoded::parse(parts.uri.query().unwrap_or_default().as_bytes());
+        let parsed = serde_path_to_error::deserialize(serde_urlencoded::Deserializer::new(pairs));
+        Ok(Self(parsed.map_err(|error| Invalid::value(format!("query parameter {}", error.path()), error.inner()))?))
+    }
+}
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields, expecting = "nothing")]
+pub struct Nothing {}
+
+/// An instant in a query, where an offset's unescaped `+` arrives as a space.
+#[derive(Clone, Copy, Deserialize, utoipa::ToSchema)]
+#[serde(try_from = "String")]
+#[schema(value_type = String, format = DateTime)]
+pub struct QueryInstant(pub kupon_domain::Timestamp);
+
+impl TryFrom<String> for QueryInstant {
+    type Error = String;
+
+    fn try_from(text: String) -> Result<Self, String> {
+        match text.split_once('T') {
+            Some((date, time)) => format!("{date}T{}", time.replace(' ', "+")).parse().map(Self),
+            None => text.parse().map(Self),
+        }
+    }
+}
+
+/// `None` without an `If-Match`.
+pub fn precondition(headers: &HeaderMap) -> Result<Option<Precondition>, Invalid> {
+    let Some(value) = headers.get(header::IF_MATCH) else {
+        return Ok(None);
+    };
+    // A proxy that compresses marks the tag as weak.
+    match value.to_str().unwrap_or_default().trim_start_matches("W/").trim_matches('"') {
+        "*" => Ok(Some(Precondition::AnyVersion)),
+        version => match version.parse() {
+            Ok(version) => Ok(Some(Precondition::Version(version))),
+            Err(_) => Err(Invalid::value("If-Match", "give the ETag of a reply, such as \"3\"")),
+        },
+    }
+}
+
+pub fn put_status(is_new: bool) -> StatusCode {
+    if is_new { StatusCode::CREATED } else { StatusCode::OK }
+}
+
+pub fn versioned(written: Written, version: u64, body: impl Serialize) -> Response {
+    (put_status(written == Written::Created), [(header::ETAG, format!("\"{version}\""))], axum::Json(body))
+        .into_response()
+}

@@ -1,0 +1,9 @@
+//! What all routes share: keys and roles, reading input, problems, paging and measurement.
+
+pub mod body;
+pub mod guard;
+pub mod input;
+pub mod observe;
+pub mod paging;
+pub mod patch;
+pub mod problem;

@@ -1,0 +1,9 @@
+//! The `kupon` binary: the HTTP API over a node, and the command line.
+
+mod api;
+pub mod cli;
+mod http;
+mod server;
+
+pub use api::openapi;
+pub use server::{Server, listen};

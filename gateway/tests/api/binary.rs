@@ -1,0 +1,161 @@
+//! The real binary: its commands, its data folder, and kill -9.
+
+use crate::harness::*;
+use crate::imports::{assert_one_each, grants};
+use crate::races::{ledger_total, rush};
+use futures::{StreamExt, stream};
+use kupon_store::{Priority, testing::say_skipped, tuple::pack};
+use nix::sys::signal::Signal::{SIGKILL, SIGTERM};
+use serde_json::json;
+use std::os::unix::fs::PermissionsExt;
+use std::path::Path;
+
+async fn refusal_to_start(command: &mut tokio::process::Command) -> String {
+    let output = command.output().await.unwrap();
+    assert!(!output.status.success());
+    String::from_utf8(output.stderr).unwrap()
+}
+
+#[tokio::test(flavor = "multi_thread")]
+async fn acknowledged_orders_and_limits_survive_kill_9() {
+    let (data, shoppers) = (tempfile::tempdir().unwrap(), users(1_200));
+    let mut server = Process::serve(data.path()).await;
+    server.put("/v1/groups/g", json!({"limit": 1_000})).await.is(201);
+    server.put("/v1/groups/money", json!({"budget": 1_100_000, "currency": "TRY"})).await.is(201);
+    server.campaign("c", json!({"group": "g"}), &shoppers).await;
+    server.campaign("s", json!({"group": "money", "seller_id": "s1"}), &shoppers).await;
+    for wave in shoppers.chunks(400) {
+        let api = server.once();
+        let orders =
+            stream::iter(wave).map(|user| async { (user.clone(), api.place(user, "rush", order(&["c", "s"])).await) });
+        let (mut replies, mut acknowledged) = (orders.buffer_unordered(100), Vec::new());
+        while let Some((user, reply)) = replies.next().await {
+            if reply.succeeded() {
+                acknowledged.push((user, reply.body));
+                if acknowledged.len() == 150 {
+                    server.signal(SIGKILL);
+                }
+            }
+        }
+        server.end_by(SIGKILL).await;
+        server = Process::serve(data.path()).await;
+        assert!((150..400).contains(&acknowledged.len()));
+        for (user, placed) in acknowledged {
+            assert_eq!(server.get(&format!("/v1/users/{user}/orders/rush")).await.body, placed);
+            server.place(&user, "another", order(&["c"])).await.refuses("used");
+        }
+    }
+    assert_eq!(rush(&[&server], &shoppers, |_| order(&["c", "s"]), "sold_out").await.len(), 1_000);
+    for group in ["g", "money"] {
+        server.get(&format!("/v1/groups/{group}")).await.has(json!({"used": 1_000, "spent": 1_000_000}));
+        assert_eq!(ledger_total(&server, group).await, (1_000, 1_000_000));
+    }
+}
+
+#[tokio::test]
+async fn an_import_resumes_after_kill_9_and_gives_nothing_twice() {
+    let data = tempfile::tempdir().unwrap();
+    let server = Process::serve(data.path()).await;
+    server.put("/v1/coupon-types/c", terms(json!({"per_user": 5}))).await.is(201);
+    let job = server.upload("coupons", grants("c", 70_000) + "u,nope").await;
+    eventually("the job is under way", async || server.get(&job).await.body["accepted"] != 0).await;
+    server.end_by(SIGKILL).await;
+    let server = Process::serve(data.path()).await;
+    server
+        .finished(&job)
+        .await
+        .has(json!({"status": "done", "accepted": 70_000, "rejected": 1, "errors": [{"row": 70_002}]}));
+    assert_one_each(&server, 70_000).await;
+}
+
+#[tokio::test]
+async fn a_data_folder_has_one_process_and_keeps_its_admin_key() {
+    let data = tempfile::tempdir().unwrap();
+    let start = async || Process::start(Process::serve_command(data.path()).env_remove("KUPON_KEY")).await;
+    let (server, key_file) = (start().await, data.path().join("admin.key"));
+    assert!(server.greeting.contains(key_file.to_str().unwrap()));
+    assert_eq!(key_file.metadata().unwrap().permissions().mode() & 0o777, 0o600);
+    let key = std::fs::read_to_string(&key_file).unwrap();
+    assert!(!server.greeting.contains(key.trim()));
+    server.get("/v1/groups").await.is(401);
+
+    assert!(refusal_to_start(&mut Process::serve_command(data.path())).await.contains("in use by another process"));
+    server.with_key(Some(key.trim())).put("/v1/groups/g", json!({"limit": 1})).await.is(201);
+    assert!(server.end_by(SIGTERM).await.success());
+    assert!(refusal_to_start(Process::serve_command(data.path()).args(["--shards", "8"])).await.contains("64 shards"));
+    start().await.with_key(Some(key.trim())).get("/v1/groups/g").await.is(200);
+}
+
+#[tokio::test]
+async fn a_store_of_a_newer_format_is_refused() {
+    let data = tempfile::tempdir().unwrap();
+    let store = kupon_store::embedded::open(data.path(), &Default::default()).unwrap();
+    let transaction = store.begin(Priority::Normal).await.unwrap();
+    transaction.save(pack(&("format",)), &(kupon_actors::FORMAT_VERSION + 1));
+    transaction.commit().await.unwrap();
+    drop(store);
+    assert!(refusal_to_start(&mut Process::serve_command(data.path())).await.contains("newer release"));
+}
+
+#[cfg(not(feature = "fdb"))]
+#[tokio::test]
+async fn without_the_feature_fdb_says_how_to_get_it() {
+    assert!(refusal_to_start(&mut kupon(&["serve", "--fdb", "fdb.cluster"])).await.contains("--features fdb"));
+}
+
+/// Mounts a small disk that only the server sees; its files are reached through `/proc`.
+#[tokio::test]
+async fn a_disk_that_really_fills_refuses_writes_until_space_is_freed() {
+    let data = tempfile::tempdir().unwrap();
+    let on_small_disk = |then: &str| {
+        let mut command = tokio::process::Command::new("unshare");
+        let script = format!("mount -t tmpfs -o size=16m tmpfs \"$KUPON_DATA\" && exec {then}");
+        command.args(["--map-root-user", "--mount", "sh", "-c", &script, env!("CARGO_BIN_EXE_kupon")]);
+        command.env("KUPON_DATA", data.path()).env("KUPON_KEY", ADMIN_KEY).kill_on_drop(true);
+        command
+    };
+    if !on_small_disk("true").output().await.is_ok_and(|output| output.status.success()) {
+        return say_skipped("the test on a disk that really fills", "this machine allows no private tmpfs");
+    }
+    let server = Process::start(&mut on_small_disk("\"$0\" serve --listen 127.0.0.1:0")).await;
+    server.campaign("c", json!({}), &["u"]).await;
+    let filler = Path::new(&format!("/proc/{}/root{}", server.id(), data.path().display())).join("filler");
+    assert!(std::fs::write(&filler, vec![1; 17 << 20]).is_err());
+    server.once().place("u", "o", order(&["c"])).await.is(503).has(json!({"code": "disk_full"}));
+    assert_eq!(server.statuses("u").await, ["active"]);
+    std::fs::remove_file(filler).unwrap();
+    server.place("u", "o", order(&["c"])).await.is(201);
+}
+
+#[tokio::test]
+async fn the_client_commands_report_by_text_and_exit_code() {
+    let data = tempfile::tempdir().unwrap();
+    let (server, file) = (Process::serve(data.path()).await, data.path().join("rows"));
+    let import = async |kind: &str, rows: String| {
+        std::fs::write(&file, rows).unwrap();
+        server.run(&["import", kind, file.to_str().unwrap()]).await
+    };
+    let check = |(succeeded, output): (bool, String), success: bool, words: &str| {
+        assert!(succeeded == success && output.contains(words), "{output}");
+    };
+    check(import("coupon-types", terms(json!({"id": "c"})).to_string()).await, true, "1 accepted, 0 rejected");
+    check(import("coupons", grants("c", 3) + "u,nope").await, false, "line 5: type");
+    check(import("coupons", "name\nu".into()).await, false, "stopped at line 1");
+    check(server.run(&["import", "coupons", "no-such-file"]).await, false, "no-such-file");
+    check(server.run(&["cluster", "status", "--key", "wrong"]).await, false, "unknown or revoked");
+    check(server.run(&["cluster", "status"]).await, true, "CACHE HITS");
+    check(server.run(&["cluster", "status", "--json"]).await, true, "\"state\":\"up\",\"shards\":64");
+    check(server.run(&["cluster", "rebalance", "--dry-run"]).await, true, "No shard needs to move");
+    check(server.run(&["cluster", "drain", "local"]).await, false, "last node");
+    check(server.run(&["cluster", "move", "64", "local"]).await, false, "no shard 64");
+}
+
+#[tokio::test]
+async fn the_demo_prices_a_basket_runs_its_race_and_keeps_serving() {
+    let demo = Process::start(kupon(&["demo", "--listen", "127.0.0.1:0"]).stdout(std::process::Stdio::piped())).await;
+    for words in ["To pay", "1000 orders placed and on disk, 200 refused"] {
+        assert!(demo.greeting.contains(words), "{}", demo.greeting);
+    }
+    demo.get("/v1/groups/first-1000").await.has(json!({"used": 1_000}));
+    assert!(demo.end_by(SIGTERM).await.success());
+}

@@ -1,0 +1,189 @@
+//! A client that behaves as the docs ask: it sends a request again after a 429, a 503 or no reply.
+
+use super::{ADMIN_KEY, PATIENCE, column, contains, eventually, terms};
+use reqwest::{Method, header::HeaderMap};
+use serde_json::{Value, json};
+use std::time::{Duration, Instant};
+
+#[derive(Clone)]
+pub struct Api {
+    http: reqwest::Client,
+    pub url: String,
+    key: Option<String>,
+    headers: HeaderMap,
+    retries: bool,
+}
+
+#[derive(Debug)]
+pub struct Reply {
+    pub status: u16,
+    pub headers: HeaderMap,
+    pub body: Value,
+    /// An earlier attempt may have taken effect, so that a 201 became a 200.
+    may_be_repeat: bool,
+}
+
+impl Reply {
+    #[track_caller]
+    pub fn is(self, status: u16) -> Self {
+        assert!(
+            self.status == status || (self.may_be_repeat && (self.status, status) == (200, 201)),
+            "wanted {status}: {self:?}"
+        );
+        self
+    }
+
+    #[track_caller]
+    pub fn has(self, expected: Value) -> Self {
+        assert!(contains(&self.body, &expected), "wanted {expected}, got {}", self.body);
+        self
+    }
+
+    #[track_caller]
+    pub fn says(self, words: &str) -> Self {
+        assert!(self.body["detail"].as_str().unwrap().contains(words), "wanted {words:?} in {}", self.body);
+        self
+    }
+
+    #[track_caller]
+    pub fn refuses(self, reason: &str) -> Self {
+        self.is(409).has(json!({"code": "coupon_refused", "reason": reason}))
+    }
+
+    pub fn succeeded(&self) -> bool {
+        (200..300).contains(&self.status)
+    }
+}
+
+impl Api {
+    pub fn new(url: String) -> Self {
+        #[allow(deprecated, reason = "no TLS is spoken here")]
+        let _ = rustls::crypto::ring::default_provider().install_default();
+        let http = reqwest::Client::builder().no_proxy().tls_certs_only([]).build().unwrap();
+        Self { http, url, key: Some(ADMIN_KEY.into()), headers: HeaderMap::new(), retries: true }
+    }
+
+    pub fn with_key(&self, key: Option<&str>) -> Self {
+        Self { key: key.map(Into::into), ..self.clone() }
+    }
+
+    pub fn with_header(&self, name: &'static str, value: &str) -> Self {
+        let mut api = self.clone();
+        api.headers.insert(name, value.parse().unwrap());
+        api
+    }
+
+    /// Sends each request once. No reply is status 0.
+    pub fn once(&self) -> Self {
+        Self { retries: false, ..self.clone() }
+    }
+
+    pub async fn send(&self, method: Method, path: &str, body: Vec<u8>) -> Reply {
+        let (started, mut may_be_repeat) =
+            (Instant::now(), std::env::var_os(kupon_store::testing::BUGGIFY_VARIABLE).is_some());
+        loop {
+            let reply = self.attempt(method.clone(), path, body.clone()).await;
+            let (status, headers, body) =
+                reply.unwrap_or_else(|error| (0, HeaderMap::new(), json!(format!("{error:?}"))));
+            if !self.retries || !matches!(status, 0 | 429 | 503) || started.elapsed() > PATIENCE {
+                return Reply { status, headers, body, may_be_repeat };
+            }
+            may_be_repeat = true;
+            tokio::time::sleep(Duration::from_millis(50)).await;
+        }
+    }
+
+    async fn attempt(&self, method: Method, path: &str, body: Vec<u8>) -> reqwest::Result<(u16, HeaderMap, Value)> {
+        let request = self.http.request(method, format!("{}{path}", self.url)).headers(self.headers.clone()).body(body);
+        let response = self.key.iter().fold(request, |request, key| request.bearer_auth(key)).send().await?;
+        let (status, headers, text) = (response.status().as_u16(), response.headers().clone(), response.text().await?);
+        Ok((status, headers, serde_json::from_str(&text).unwrap_or(Value::String(text))))
+    }
+
+    pub async fn get(&self, path: &str) -> Reply {
+        self.send(Method::GET, path, Vec::new()).await
+    }
+
+    /// A `POST` without a body.
+    pub async fn act(&self, path: &str) -> Reply {
+        self.send(Method::POST, path, Vec::new()).await
+    }
+
+    pub async fn put(&self, path: &str, body: Value) -> Reply {
+        self.send(Method::PUT, path, body.to_string().into()).await
+    }
+
+    pub async fn post(&self, path: &str, body: Value) -> Reply {
+        self.send(Method::POST, path, body.to_string().into()).await
+    }
+
+    pub async fn patch(&self, path: &str, body: Value) -> Reply {
+        self.send(Method::PATCH, path, body.to_string().into()).await
+    }
+
+    pub async fn as_role(&self, request: Value) -> Self {
+        self.with_key(self.post("/v1/keys", request).await.is(201).body["key"].as_str())
+    }
+
+    /// Creates a type from `terms(changes)`, and gives one to each user.
+    pub async fn campaign(&self, id: &str, changes: Value, users: &[impl serde::Serialize]) {
+        assert!(self.put(&format!("/v1/coupon-types/{id}"), terms(changes)).await.succeeded());
+        let issuer = self.with_header("idempotency-key", "campaign");
+        issuer
+            .post(&format!("/v1/coupon-types/{id}/coupons"), json!({"user_ids": users}))
+            .await
+            .has(json!({"issued": users.len()}));
+    }
+
+    pub async fn price(&self, user: &str, basket: Value) -> Reply {
+        self.post(&format!("/v1/users/{user}/basket"), basket).await
+    }
+
+    pub async fn place(&self, user: &str, id: &str, order: Value) -> Reply {
+        self.put(&format!("/v1/users/{user}/orders/{id}"), order).await
+    }
+
+    pub async fn statuses(&self, user: &str) -> Vec<Value> {
+        column(&self.get(&format!("/v1/users/{user}/coupons")).await.is(200).body["items"], "status")
+    }
+
+    /// Every item of a list whose path has a query.
+    pub async fn all(&self, path: &str) -> Value {
+        let (mut items, mut cursor) = (Vec::new(), String::new());
+        loop {
+            let page = self.get(&format!("{path}&cursor={cursor}")).await.is(200).body;
+            items.extend(page["items"].as_array().unwrap().iter().cloned());
+            match page["next"].as_str() {
+                Some(next) => cursor = next.into(),
+                None => return items.into(),
+            }
+        }
+    }
+
+    pub async fn upload(&self, kind: &str, file: impl Into<Vec<u8>>) -> String {
+        let job = self.send(Method::POST, &format!("/v1/imports/{kind}"), file.into()).await.is(202);
+        format!("/v1/jobs/{}", job.body["id"].as_str().unwrap())
+    }
+
+    pub async fn finished(&self, job: &str) -> Reply {
+        eventually("the job ends", async || self.get(job).await.is(200).body["status"] != "running").await;
+        self.get(job).await
+    }
+
+    pub async fn import(&self, kind: &str, file: impl Into<Vec<u8>>) -> Reply {
+        self.finished(&self.upload(kind, file).await).await
+    }
+
+    /// Waits until the cluster has these nodes with these numbers of shards, in any order, and none is moving.
+    pub async fn settles_at(&self, expected: &[u64]) -> Value {
+        let mut status = Value::Null;
+        eventually(&format!("shards settle at {expected:?}"), async || {
+            status = self.get("/v1/cluster").await.body;
+            let mut counts: Vec<_> = column(&status["nodes"], "shards").iter().filter_map(Value::as_u64).collect();
+            counts.sort_unstable();
+            status["moving"] == 0 && counts == expected
+        })
+        .await;
+        status
+    }
+}

@@ -1,0 +1,94 @@
+//! Nodes in this process. They share one store and one clock, and each has its own faults.
+
+use super::{ADMIN_KEY, Api};
+use kupon::{Server, listen};
+use kupon_actors::{Clock, Node, Secret, Settings, StartError};
+use kupon_cluster::{Config, Peering, ShardId};
+use kupon_store::faulty::{self, Faults};
+use kupon_store::{Store, testing, tuple::pack};
+use std::{ops::Deref, sync::Arc};
+use tempfile::TempDir;
+
+const SHARDS: u16 = 12;
+
+pub struct Deployment {
+    pub store: Store,
+    pub settings: Settings,
+    folder: Arc<TempDir>,
+}
+
+pub struct TestNode {
+    pub server: Server,
+    pub faults: Arc<Faults>,
+    pub clock: Clock,
+    api: Api,
+    _folder: Arc<TempDir>,
+}
+
+impl Deref for TestNode {
+    type Target = Api;
+
+    fn deref(&self) -> &Api {
+        &self.api
+    }
+}
+
+pub async fn single_node() -> TestNode {
+    Deployment::new().alone().await
+}
+
+impl Deployment {
+    pub fn new() -> Self {
+        _ = rlimit::increase_nofile_limit(1 << 16);
+        let folder = Arc::new(tempfile::tempdir().unwrap());
+        let settings = Settings { admin_key: Some(Secret(ADMIN_KEY.into())), ..Settings::default() };
+        Self { store: testing::fresh_store(folder.path()), settings, folder }
+    }
+
+    pub async fn alone(&self) -> TestNode {
+        self.start(Config { shards: Some(SHARDS), ..Config::alone("alone") }).await.unwrap()
+    }
+
+    pub fn member(name: &str) -> Config {
+        let listener = listen(([127, 0, 0, 1], 0).into()).unwrap();
+        let peering = Peering { address: listener.local_addr().unwrap().to_string(), listener };
+        Config { shards: Some(SHARDS), peering: Some(peering), ..Config::alone(name) }
+    }
+
+    /// Returns once the shards are spread evenly.
+    pub async fn cluster<const N: usize>(&self, names: [&str; N]) -> [TestNode; N] {
+        let nodes = futures::future::join_all(names.map(|name| self.join(name))).await;
+        nodes[0].settles_at(&[u64::from(SHARDS) / N as u64; N]).await;
+        nodes.try_into().ok().unwrap()
+    }
+
+    pub async fn join(&self, name: &str) -> TestNode {
+        self.start(Self::member(name)).await.unwrap()
+    }
+
+    pub async fn start(&self, config: Config) -> Result<TestNode, StartError> {
+        let (store, faults) = faulty::wrap(&self.store, config.name.bytes().map(u64::from).sum());
+        let node = Node::start(store, config, self.settings.clone()).await?;
+        let server = Server::start(node, listen(([127, 0, 0, 1], 0).into()).unwrap()).unwrap();
+        let api = Api::new(format!("http://{}", server.address));
+        Ok(TestNode { server, faults, clock: self.settings.clock.clone(), api, _folder: self.folder.clone() })
+    }
+}
+
+impl TestNode {
+    pub fn shard_of(&self, key: &str) -> ShardId {
+        self.server.node.cluster.shard_of(key)
+    }
+
+    pub fn wallet_key(&self, user: &str) -> Vec<u8> {
+        pack(&("w", self.shard_of(user).0, user))
+    }
+
+    /// An id, for a user or a group, whose shard is on this node.
+    pub async fn resident(&self, prefix: &str) -> String {
+        let status = self.get("/v1/cluster").await.body;
+        let is_here =
+            |id: &String| status["shards"][self.shard_of(id).index()]["node"] == self.server.node.cluster.name();
+        (0..1_000).map(|number| format!("{prefix}{number}")).find(is_here).unwrap()
+    }
+}

@@ -1,0 +1,17 @@
+//! Kupon through its HTTP API and its command line.
+//!
+//! Nodes run on the embedded store, or on FoundationDB when `KUPON_TEST_FDB` names a cluster file.
+
+mod bad_input;
+mod binary;
+mod cache;
+mod cluster;
+mod cluster_faults;
+mod docs;
+mod harness;
+mod imports;
+mod orders;
+mod pricing;
+mod races;
+mod roles;
+mod terms;
