@@ -10,7 +10,9 @@ use std::collections::BTreeMap;
 pub enum Priority {
     Bulk,
     Normal,
-    /// Small writes that keep a node running, and deletions.
+    /// Deletions, which may use the disk's reserve.
+    Cleanup,
+    /// Small transactions that keep a node running. They pass FoundationDB's throttling too.
     Control,
 }
 

@@ -167,7 +167,7 @@ impl Snapshot for FaultySnapshot {
         let unknown = Err(StoreError::Unknown("an injected fault".into()));
         let (fault, lateness) = {
             let mut state = faults.state.lock();
-            if state.disk_full && priority != Priority::Control {
+            if state.disk_full && matches!(priority, Priority::Bulk | Priority::Normal) {
                 return Err(StoreError::DiskFull);
             }
             if let Some((_, catcher)) =

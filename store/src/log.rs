@@ -100,7 +100,7 @@ impl<E: Record> Log<E> {
 
     /// Drops a bounded number of the oldest entries that are past a cap, and says whether more are.
     pub async fn trim(&self, store: &Store, now_millis: i64, caps: Caps) -> Result<bool, StoreError> {
-        let urgency = Urgency::within(Duration::from_secs(5)).at(Priority::Control);
+        let urgency = Urgency::within(Duration::from_secs(5)).at(Priority::Cleanup);
         let oldest_kept = now_millis.saturating_sub(caps.age.as_millis() as i64);
         let round = |transaction: Transaction| async move {
             // Two trimmers conflict on this key; appenders conflict with neither.

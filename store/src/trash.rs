@@ -28,7 +28,7 @@ pub async fn unmark(transaction: &Transaction, due_millis: i64, key: &[u8]) -> R
 /// Deletes a bounded part of what is due, and says whether more is.
 pub async fn empty(store: &Store, now_millis: i64) -> Result<bool, StoreError> {
     let due = &KeyRange { begin: pack(&(SPACE,)), end: pack(&(SPACE, now_millis)) };
-    let urgency = Urgency::within(Duration::from_secs(5)).at(Priority::Control);
+    let urgency = Urgency::within(Duration::from_secs(5)).at(Priority::Cleanup);
     let round = |transaction: Transaction| async move {
         let marks = transaction.range(due, MARKS_A_ROUND).await?;
         let mut budget = KEYS_A_ROUND;

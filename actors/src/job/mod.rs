@@ -139,7 +139,7 @@ impl Upload {
             Ok(())
         };
         if file.bytes() > 0 {
-            _ = self.node.store.transact(Urgency::within(PATIENCE).at(Priority::Control), discard).await;
+            _ = self.node.store.transact(Urgency::within(PATIENCE).at(Priority::Cleanup), discard).await;
         }
     }
 }

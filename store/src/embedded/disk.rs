@@ -47,7 +47,7 @@ impl Disk {
         match priority {
             Priority::Bulk => self.reserve_bytes.saturating_mul(2),
             Priority::Normal => self.reserve_bytes,
-            Priority::Control => CONTROL_RESERVE_BYTES,
+            Priority::Cleanup | Priority::Control => CONTROL_RESERVE_BYTES,
         }
     }
 }
