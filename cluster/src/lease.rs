@@ -1,9 +1,21 @@
 //! This node's lease, by its own monotonic clock.
 
+use crate::records::Beat;
 use std::sync::atomic::{AtomicU64, Ordering};
 use std::time::{Duration, Instant};
 
 const HEARTBEATS_A_LEASE: u32 = 6;
+
+impl Beat {
+    /// How long it must stand still before others act. The margin covers clock drift.
+    pub fn silence_max(&self) -> Duration {
+        self.lease_duration + self.lease_duration / 20
+    }
+
+    pub fn interval(&self) -> Duration {
+        self.lease_duration / HEARTBEATS_A_LEASE
+    }
+}
 
 pub(crate) struct Lease {
     pub duration: Duration,
@@ -20,11 +32,6 @@ impl Lease {
 
     pub fn heartbeat_interval(&self) -> Duration {
         self.duration / HEARTBEATS_A_LEASE
-    }
-
-    /// How long a heartbeat must stand still before others act. The margin covers clock drift.
-    pub fn silence_max(&self) -> Duration {
-        self.duration + self.duration / 20
     }
 
     /// The lease runs from when the heartbeat was sent, which is before anyone could have seen it.

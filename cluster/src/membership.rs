@@ -45,7 +45,8 @@ pub(crate) async fn register(store: &Store, me: &Member, lease: &Lease) -> Resul
                 return Ok(holder);
             }
             transaction.save(records::member_key(&me.name), me);
-            transaction.save(records::beat_key(&me.name), &Beat { incarnation: me.incarnation, count: 0 });
+            let first = Beat { incarnation: me.incarnation, count: 0, lease_duration: lease.duration };
+            transaction.save(records::beat_key(&me.name), &first);
             Ok(None)
         };
         match store.transact(control(JOIN_PATIENCE), take_name).await? {
@@ -54,9 +55,11 @@ pub(crate) async fn register(store: &Store, me: &Member, lease: &Lease) -> Resul
                 return Ok(());
             }
             Some(_) if outlasted.is_some() => return Err(JoinError::NameInUse(me.name.clone())),
-            holder => outlasted = holder,
+            Some(holder) => {
+                outlasted = Some(holder);
+                tokio::time::sleep(holder.silence_max()).await;
+            }
         }
-        tokio::time::sleep(lease.silence_max()).await;
     }
 }
 
@@ -91,19 +94,18 @@ impl Watch {
         self.0 = beats.map(|(name, beat)| (name.clone(), seen(name, beat).unwrap_or((beat, Instant::now())))).collect();
     }
 
-    pub fn is_responsive(&self, name: &str, lease: &Lease) -> bool {
-        self.0.get(name).is_some_and(|(_, seen)| seen.elapsed() < lease.heartbeat_interval() * 2)
+    pub fn is_responsive(&self, name: &str) -> bool {
+        self.0.get(name).is_some_and(|(beat, seen)| seen.elapsed() < beat.interval() * 2)
     }
 
     /// Evicts the members whose leases have surely run out, and says whether there were any.
     pub async fn evict_silent(&self, cluster: &Cluster) -> Result<bool, StoreError> {
-        let lease = &cluster.0.lease;
-        let Some(steady_since) = lease.steady_since() else {
+        let Some(steady_since) = cluster.0.lease.steady_since() else {
             return Ok(false);
         };
         let mut evicted = false;
         for (name, &(beat, seen)) in self.0.iter().filter(|(name, _)| *name != cluster.name()) {
-            if seen.max(steady_since).elapsed() > lease.silence_max() {
+            if seen.max(steady_since).elapsed() > beat.silence_max() {
                 tracing::warn!(node = name, "evicting a silent node");
                 remove(&cluster.0.store, name, |last| last == beat).await?;
                 metrics::counter!("kupon_cluster_evictions_total").increment(1);

@@ -123,7 +123,7 @@ impl Reconciler {
         // A shard stays put rather than wait, unowned, for a node that may be dead.
         let heir = |shard| {
             let heir = view.member(view.target(shard)?)?;
-            (heir.name != me.name && self.watch.is_responsive(&heir.name, &self.cluster.0.lease)).then_some(heir)
+            (heir.name != me.name && self.watch.is_responsive(&heir.name)).then_some(heir)
         };
         let moves = self.running.iter().filter_map(|(&shard, &epoch)| Some((Tenure { shard, epoch }, heir(shard)?)));
         let (tenures, heirs): (Vec<_>, Vec<_>) = moves.take(MOVES_AT_ONCE_MAX).unzip();

@@ -4,6 +4,7 @@ use kupon_store::record::Record;
 use kupon_store::tuple::pack;
 use kupon_store::{Key, KeyRange, StoreError, Transaction};
 use serde::{Deserialize, Serialize};
+use std::time::Duration;
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
 pub struct ShardId(pub u16);
@@ -51,6 +52,8 @@ pub struct Member {
 pub(crate) struct Beat {
     pub incarnation: u64,
     pub count: u64,
+    /// The sender's own, so that nodes need not agree on it.
+    pub lease_duration: Duration,
 }
 
 #[derive(Debug, Clone, Default, Serialize, Deserialize)]

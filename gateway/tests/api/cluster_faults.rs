@@ -6,6 +6,7 @@ use kupon_cluster::Config;
 use kupon_store::faulty::HeldCommit;
 use kupon_store::{KeyRange, StoreError};
 use serde_json::json;
+use std::time::Duration;
 use tokio::net::TcpListener;
 
 /// Calls to this member hang: it advertises a port on which nobody accepts.
@@ -139,4 +140,18 @@ async fn an_outage_of_the_store_moves_no_shard() {
         eventually("the lease is back", async || node.server.node.cluster.has_lease()).await;
     }
     assert_eq!(epochs().await, before);
+}
+
+#[tokio::test]
+async fn a_node_is_evicted_by_its_own_lease_not_by_anothers() {
+    let deployment = Deployment::new();
+    let start = async |name, seconds| {
+        let config = Config { lease_duration: Duration::from_secs(seconds), ..Deployment::member(name) };
+        deployment.start(config).await.unwrap()
+    };
+    let (slow, quick) = (start("slow", 5).await, start("quick", 2).await);
+    quick.settles_at(&[6, 6]).await;
+    slow.faults.set_cut(true);
+    eventually("it is evicted", async || quick.server.node.cluster.view().member("slow").is_none()).await;
+    assert!(!slow.server.node.cluster.has_lease());
 }
