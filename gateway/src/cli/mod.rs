@@ -2,6 +2,7 @@
 
 mod client;
 mod cluster;
+mod data_folder;
 mod demo;
 mod import;
 mod serve;

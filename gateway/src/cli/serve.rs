@@ -1,16 +1,14 @@
 //! `kupon serve`
 
+use super::data_folder::{DataFolder, StoreKind};
 use crate::{Server, listen};
 use anyhow::{Context, Result, bail, ensure};
 use bytesize::ByteSize;
-use kupon_actors::{Node, Role, Secret, Settings};
+use kupon_actors::{Node, Secret, Settings};
 use kupon_cluster::{Config, Peering, SHARDS_MAX};
 use kupon_domain::Id;
 use kupon_store::{Store, embedded, log::Caps};
-use std::io::{IsTerminal, Write};
-use std::os::unix::fs::DirBuilderExt;
-use std::path::{Path, PathBuf};
-use std::{net::SocketAddr, process::ExitCode, time::Duration};
+use std::{io::IsTerminal, net::SocketAddr, path::PathBuf, process::ExitCode, time::Duration};
 use tokio::signal::unix::{SignalKind, signal};
 use tracing_subscriber::EnvFilter;
 
@@ -86,8 +84,9 @@ struct ClusterOptions {
 pub async fn run(options: Options) -> Result<ExitCode> {
     start_logging(&options.log, options.log_json)?;
     let mut stop = std::pin::pin!(stop_signal()?);
+    let folder = DataFolder::claim(&options.data, options.cluster.store_kind()?)?;
     let server = tokio::select! {
-        server = start(options) => server?,
+        server = start(options, &folder) => server?,
         () = &mut stop => return Ok(ExitCode::SUCCESS),
     };
     tracing::info!(node = server.node.cluster.name(), "listening on http://{}", server.address);
@@ -114,7 +113,7 @@ pub(super) fn stop_signal() -> Result<impl Future<Output = ()>> {
     Ok(async move { _ = futures::future::select(Box::pin(terminate.recv()), Box::pin(interrupt.recv())).await })
 }
 
-async fn start(options: Options) -> Result<Server> {
+async fn start(options: Options, folder: &DataFolder) -> Result<Server> {
     let admin_key = options.key.as_deref().map(str::trim);
     let is_usable = |key: &str| !key.is_empty() && key.bytes().all(|byte| byte.is_ascii_graphic());
     ensure!(admin_key.is_none_or(is_usable), "KUPON_KEY must be printable ASCII without spaces, and not empty");
@@ -132,20 +131,12 @@ async fn start(options: Options) -> Result<Server> {
     std::sync::LazyLock::force(&crate::http::observe::PROMETHEUS);
     let node = Node::start(store, options.cluster.config(options.shards)?, settings).await.context("cannot start")?;
     if admin_key.is_none() {
-        provide_admin_key(&node, &options.data).await?;
+        folder.provide_admin_key(&node).await?;
     }
     Ok(Server::start(node, listener)?)
 }
 
 fn open_store(options: &Options) -> Result<Store> {
-    if options.cluster.fdb.is_some() && cfg!(not(feature = "fdb")) {
-        bail!(
-            "--fdb: this build has no FoundationDB support. Install the FoundationDB 7.3 client and libclang, \
-             then build with `cargo build --release --features fdb`"
-        );
-    }
-    let created = std::fs::DirBuilder::new().recursive(true).mode(0o700).create(&options.data);
-    created.with_context(|| format!("cannot create the data folder {}", options.data.display()))?;
     #[cfg(feature = "fdb")]
     if let Some(cluster_file) = options.cluster.fdb.clone() {
         tracing::info!("connecting to FoundationDB through {}", cluster_file.display());
@@ -163,6 +154,15 @@ fn open_store(options: &Options) -> Result<Store> {
 }
 
 impl ClusterOptions {
+    fn store_kind(&self) -> Result<StoreKind> {
+        ensure!(
+            self.fdb.is_none() || cfg!(feature = "fdb"),
+            "--fdb: this build has no FoundationDB support. Install the FoundationDB 7.3 client and libclang, \
+             then build with `cargo build --release --features fdb`"
+        );
+        Ok(if self.fdb.is_some() { StoreKind::FoundationDb } else { StoreKind::Embedded })
+    }
+
     fn config(&self, shards: Option<u16>) -> Result<Config> {
         let peering = self.fdb.as_ref().map(|_| self.peering()).transpose()?;
         let default_name = peering.as_ref().map_or("local", |peering| &peering.address);
@@ -187,25 +187,4 @@ impl ClusterOptions {
         ensure!(has_port, "--peer-advertise must be HOST:PORT");
         Ok(Peering { listener, address })
     }
-}
-
-async fn provide_admin_key(node: &Node, folder: &Path) -> Result<()> {
-    let path = folder.join("admin.key");
-    if !node.has_admin_key() {
-        // The file comes first: a stored key that nobody knows would lock the operator out.
-        let secret = Secret::generate();
-        let mut file = tempfile::NamedTempFile::new_in(folder)?;
-        writeln!(file, "{}", secret.0)
-            .and_then(|()| file.as_file().sync_all())
-            .context("cannot write the admin key")?;
-        file.persist(&path)?;
-        std::fs::File::open(folder)?.sync_all()?;
-        node.create_key(&secret, Role::Admin, Some("first start".into())).await?;
-    }
-    if path.exists() {
-        tracing::info!("the admin key is in {}", path.display());
-    } else {
-        tracing::info!("an admin key was made earlier, in another data folder; set KUPON_KEY if it is lost");
-    }
-    Ok(())
 }

@@ -4,7 +4,8 @@ use crate::harness::*;
 use crate::imports::{assert_one_each, grants};
 use crate::races::{ledger_total, rush};
 use futures::{StreamExt, stream};
-use kupon_store::{Priority, testing::say_skipped, tuple::pack};
+use kupon_store::testing::{self, say_skipped};
+use kupon_store::{Priority, tuple::pack};
 use nix::sys::signal::Signal::{SIGKILL, SIGTERM};
 use serde_json::json;
 use std::os::unix::fs::PermissionsExt;
@@ -101,6 +102,30 @@ async fn a_store_of_a_newer_format_is_refused() {
 #[tokio::test]
 async fn without_the_feature_fdb_says_how_to_get_it() {
     assert!(refusal_to_start(&mut kupon(&["serve", "--fdb", "fdb.cluster"])).await.contains("--features fdb"));
+}
+
+#[tokio::test]
+async fn processes_on_foundationdb_form_one_cluster() {
+    let Ok(cluster_file) = std::env::var(testing::CLUSTER_FILE_VARIABLE) else {
+        return say_skipped("the test of a cluster of processes", testing::NO_CLUSTER_FILE);
+    };
+    let data = tempfile::tempdir().unwrap();
+    let start = async |name: &str| {
+        let mut command = Process::serve_command(&data.path().join(name));
+        command.args(["--fdb", &cluster_file, "--node", name, "--peer-listen", "127.0.0.1:0"]);
+        Process::start(command.arg("--fdb-namespace").arg(data.path())).await
+    };
+    let (a, b, c) = tokio::join!(start("a"), start("b"), start("c"));
+    a.settles_at(&[21, 21, 22]).await;
+    a.campaign("c", json!({}), &["u"]).await;
+    b.place("u", "o", order(&["c"])).await.is(201);
+    assert!(c.run(&["cluster", "drain", "a"]).await.0);
+    assert_eq!(column(&c.get("/v1/cluster").await.body["nodes"], "shards"), [0, 32, 32]);
+    assert!(b.end_by(SIGTERM).await.success());
+    c.end_by(SIGKILL).await;
+    a.settles_at(&[64]).await;
+    assert_eq!(a.statuses("u").await, ["used"]);
+    assert!(refusal_to_start(&mut Process::serve_command(&data.path().join("b"))).await.contains("add --fdb"));
 }
 
 /// Mounts a small disk that only the server sees; its files are reached through `/proc`.

@@ -1,0 +1,71 @@
+//! A node's data folder: who may use it, and the admin key in it.
+
+use anyhow::{Context, Result, bail, ensure};
+use kupon_actors::{Node, Role, Secret};
+use std::fs::{DirBuilder, File, TryLockError};
+use std::io::{Read, Write};
+use std::os::unix::fs::DirBuilderExt;
+use std::path::{Path, PathBuf};
+
+#[derive(Clone, Copy)]
+pub enum StoreKind {
+    Embedded,
+    FoundationDb,
+}
+
+pub struct DataFolder {
+    path: PathBuf,
+    /// Locked until it is dropped.
+    _kind_file: File,
+}
+
+impl DataFolder {
+    /// A folder keeps to one kind of store, since a node on the other kind would answer as if no coupon existed.
+    pub fn claim(path: &Path, kind: StoreKind) -> Result<Self> {
+        let (folder, mut stored) = (path.display(), String::new());
+        let cannot_use = || format!("cannot use the data folder {folder}");
+        DirBuilder::new().recursive(true).mode(0o700).create(path).with_context(cannot_use)?;
+        let opened = File::options().read(true).append(true).create(true).open(path.join("store-kind"));
+        let mut file = opened.with_context(cannot_use)?;
+        match file.try_lock() {
+            Err(TryLockError::WouldBlock) => {
+                bail!("{folder} is in use by another process; stop it, or give this one its own data folder")
+            }
+            locked => locked.with_context(cannot_use)?,
+        }
+        file.read_to_string(&mut stored).with_context(cannot_use)?;
+        let (name, otherwise) = match kind {
+            StoreKind::Embedded => ("embedded", "belongs to a node on FoundationDB; add --fdb"),
+            StoreKind::FoundationDb => ("foundationdb", "belongs to a node on the embedded store; leave out --fdb"),
+        };
+        if stored.is_empty() {
+            writeln!(file, "{name}").with_context(cannot_use)?;
+        }
+        ensure!(
+            stored.is_empty() || stored.trim() == name,
+            "{folder} {otherwise}, or give this one its own data folder"
+        );
+        Ok(Self { path: path.into(), _kind_file: file })
+    }
+
+    pub async fn provide_admin_key(&self, node: &Node) -> Result<()> {
+        let path = self.path.join("admin.key");
+        if !node.has_admin_key() {
+            // The file comes first: a stored key that nobody knows would lock the operator out.
+            let secret = Secret::generate();
+            let mut file = tempfile::NamedTempFile::new_in(&self.path)?;
+            writeln!(file, "{}", secret.0)
+                .and_then(|()| file.as_file().sync_all())
+                .context("cannot write the admin key")?;
+            file.persist(&path)?;
+            File::open(&self.path)?.sync_all()?;
+            node.create_key(&secret, Role::Admin, Some("first start".into())).await?;
+        }
+        if path.exists() {
+            tracing::info!("the admin key is in {}", path.display());
+        } else {
+            tracing::info!("an admin key was made earlier, in another data folder; set KUPON_KEY if it is lost");
+        }
+        Ok(())
+    }
+}
