@@ -46,14 +46,9 @@ impl FoundationDb {
             Self { cluster_file, fdbserver: options.fdbserver.clone(), fdbcli: options.fdbcli.clone(), servers };
         store.set_down(|_| true, false).await?;
         if has_regions {
-            // A new database takes its regions in the same step; an existing one needs three.
-            let regions = serde_json::json!({"regions": serde_json::from_str::<Value>(REGIONS)?["regions"]});
-            store
-                .cli(&format!(
-                    "configure new single ssd usable_regions=2 regions={}",
-                    regions.to_string().replace('"', "\\\"")
-                ))
-                .await?;
+            let regions = folder.join("regions.json");
+            std::fs::write(&regions, REGIONS)?;
+            store.cli(&format!("fileconfigure new {regions:?}")).await?;
         } else {
             store.cli("configure new single ssd").await?;
         }
