@@ -13,8 +13,18 @@ pub fn merged<T: Serialize + DeserializeOwned>(current: &T, patch: &Value) -> Re
         return Err(Invalid::value("", "a patch is a JSON object of the fields to change"));
     }
     let mut document = serde_json::to_value(current).map_err(Invalid::unreadable)?;
-    json_patch::merge(&mut document, patch);
+    merge(&mut document, patch);
     json::parse(document.to_string().as_bytes())
+}
+
+/// A null is kept, not removed: it reads as absent, and the parser can still refuse its name.
+fn merge(document: &mut Value, patch: &Value) {
+    match (document, patch) {
+        (Value::Object(fields), Value::Object(changes)) => {
+            changes.iter().for_each(|(name, change)| merge(fields.entry(name).or_insert(Value::Null), change));
+        }
+        (document, patch) => document.clone_from(patch),
+    }
 }
 
 /// The version that a patch on `read` must still find: the client's, if it named one.

@@ -31,6 +31,11 @@ async fn a_type_changes_only_by_patch_or_with_its_version() {
     for (field, value) in [("currency", "USD"), ("seller_id", "s1"), ("group", "h"), ("status", "paused")] {
         node.patch(path, json!({field: value})).await.is(422).says(field);
     }
+    node.patch(path, json!({"min_spnd": null})).await.is(422).says("min_spnd");
+    node.patch(path, json!({"discount": {"mx": null}})).await.is(422).says("mx");
+    node.patch("/v1/groups/g", json!({"budgett": null})).await.is(422).says("budgett");
+    let changed = node.patch(path, json!({"discount": {"amount": null, "percent": 5}})).await.is(200);
+    assert_eq!(changed.body["discount"].as_object().unwrap().keys().collect::<Vec<_>>(), ["percent"]);
 }
 
 #[tokio::test]
