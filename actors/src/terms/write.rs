@@ -223,7 +223,8 @@ impl Node {
         if stored.as_ref().map(|record| record.version) != current.as_ref().map(|entry| entry.version) {
             return Ok(None);
         }
-        if let Some(group) = next.group().filter(|_| current.as_ref().is_none_or(|entry| entry.group.is_none()))
+        // On every write, or a seller could raise its discount in a group that CRM put its type in.
+        if let Some(group) = next.group()
             && let Err(refusal) = join_group(transaction, group, next, edit).await?
         {
             return Ok(Some(Err(refusal)));

@@ -113,7 +113,8 @@ async fn a_seller_reaches_only_its_own() {
     }
     assert_eq!(node.get("/v1/coupon-types/theirs").await.body, their_type);
 
-    node.campaign("mine", json!({"seller_id": "s1"}), &["u"]).await;
+    node.campaign("mine", json!({"seller_id": "s1", "group": "platform"}), &["u"]).await;
+    mine.patch("/v1/coupon-types/mine", json!({"discount": {"amount": 9_999}})).await.is(403).says("platform");
     node.place("u", "o", order(&["mine"])).await.is(201);
     mine.get("/v1/ledger").await.has(json!({"items": [{"funded_by": "seller:s1", "user_id": null}]}));
     theirs.get("/v1/ledger").await.has(json!({"items": []}));
