@@ -1,5 +1,6 @@
 //! Expires a shard's holds, from its deadline index in the store.
 
+use crate::call::Reply;
 use crate::node::PATIENCE;
 use crate::shard::Task;
 use crate::{Error, Node, OrderCommand, layout};
@@ -37,7 +38,12 @@ impl Node {
             let task = Task::Order { user: user.clone(), order: order.clone(), command: OrderCommand::Expire };
             shard.submit(task, Instant::now() + PATIENCE, None)
         });
-        try_join_all(expiries).await?;
-        Ok(later.first().or(due.last().filter(|_| page.more)).map(|(deadline, ..)| *deadline))
+        // If the clock has stepped back meanwhile, a hold that was due still stands.
+        let standing = try_join_all(expiries).await?.into_iter().filter_map(|reply| match reply {
+            Reply::Order(outcome) => outcome.order.deadline(),
+            _ => None,
+        });
+        let next = later.first().or(due.last().filter(|_| page.more)).map(|(deadline, ..)| *deadline);
+        Ok(standing.chain(next).min())
     }
 }
