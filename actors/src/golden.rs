@@ -95,7 +95,7 @@ fn other_records() -> Vec<(&'static str, Vec<u8>, bytes::Bytes)> {
         ("notices", Vec::new(), encode(&notices)),
         ("key", layout::api_key(&key.id()), encode(&key)),
         ("job", layout::job(GRANT), encode(&job)),
-        ("queued", layout::job_queue(), encode(&Queued { id: GRANT, kind: ImportKind::CouponTypes })),
+        ("queued", layout::job_queue(), encode(&Queued { id: GRANT, kind: ImportKind::CouponTypes, is_sellers: true })),
         ("row error", layout::job_error(GRANT, 7), encode(&error)),
         ("tally", layout::job_tally(GRANT, "u", NUMBER), encode(&Tally(vec![2, 300]))),
         ("expiring", layout::expiries(ShardId(3), NOW), encode(&Expiring(vec![id("u")]))),

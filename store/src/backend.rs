@@ -9,6 +9,8 @@ use std::collections::BTreeMap;
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum Priority {
     Bulk,
+    /// Bulk work that checkouts may be queued behind, so it is not throttled ahead of them.
+    BulkUnderWay,
     Normal,
     /// Deletions, which may use the disk's reserve.
     Cleanup,

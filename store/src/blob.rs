@@ -46,6 +46,7 @@ impl Blob {
     pub async fn push(&mut self, store: &Store, urgency: Urgency, piece: &Bytes) -> Result<(), StoreError> {
         let blob = &*self;
         let write = |transaction: Transaction| async move {
+            blob.check_whole(&transaction).await?;
             // Read, so that an attempt that lands late cannot mark a blob that was kept meanwhile.
             transaction.get(&blob.chunk_key(blob.chunks)).await?;
             trash::mark(&transaction, blob.abandoned_at_millis, &blob.prefix());
@@ -64,7 +65,13 @@ impl Blob {
 
     /// Call in the transaction that stores the pointer.
     pub async fn keep(&self, transaction: &Transaction) -> Result<(), StoreError> {
-        if self.chunks == 0 || trash::unmark(transaction, self.abandoned_at_millis, &self.prefix()).await? {
+        self.check_whole(transaction).await?;
+        trash::unmark(transaction, self.abandoned_at_millis, &self.prefix());
+        Ok(())
+    }
+
+    async fn check_whole(&self, transaction: &Transaction) -> Result<(), StoreError> {
+        if self.chunks == 0 || trash::is_waiting(transaction, self.abandoned_at_millis, &self.prefix()).await? {
             return Ok(());
         }
         Err(StoreError::TooLarge("the upload took so long that its start was deleted".into()))
@@ -79,6 +86,6 @@ impl Blob {
         let keys: &Vec<_> = &chunks.map(|chunk| self.chunk_key(chunk)).collect();
         let values = store.transact(urgency, |transaction| async move { transaction.get_many(keys).await }).await?;
         let values: Option<Vec<Bytes>> = values.into_iter().collect();
-        Ok(values.ok_or_else(|| StoreError::Unavailable("a blob was deleted while it was read".into()))?.concat())
+        Ok(values.ok_or_else(|| StoreError::Unreadable("part of a file is missing".into()))?.concat())
     }
 }

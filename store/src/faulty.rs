@@ -38,6 +38,7 @@ struct State {
     injected: HashMap<Fault, u64>,
     keys_read: HashMap<Key, u64>,
     disk_full: bool,
+    is_saturated: bool,
     active_region: Option<String>,
     trap: Option<(KeyRange, oneshot::Sender<HeldCommit>)>,
 }
@@ -55,7 +56,16 @@ impl HeldCommit {
 pub fn wrap(store: &Store, seed: u64) -> (Store, Arc<Faults>) {
     let (injected, keys_read) = Default::default();
     let rng = StdRng::seed_from_u64(seed);
-    let state = State { rng, rate: 0.0, injected, keys_read, disk_full: false, active_region: None, trap: None };
+    let state = State {
+        rng,
+        rate: 0.0,
+        injected,
+        keys_read,
+        disk_full: false,
+        is_saturated: false,
+        active_region: None,
+        trap: None,
+    };
     let faults = Arc::new(Faults { state: Mutex::new(state), is_cut: watch::Sender::new(false) });
     (Store { backend: Arc::new(Faulty { inner: store.backend.clone(), faults: faults.clone() }) }, faults)
 }
@@ -73,6 +83,11 @@ impl Faults {
 
     pub fn set_disk_full(&self, disk_full: bool) {
         self.state.lock().disk_full = disk_full;
+    }
+
+    /// While saturated, bulk transactions are refused at their start.
+    pub fn set_saturated(&self, is_saturated: bool) {
+        self.state.lock().is_saturated = is_saturated;
     }
 
     pub fn set_active_region(&self, region: &str) {
@@ -121,6 +136,9 @@ struct Faulty {
 impl Backend for Faulty {
     async fn begin(&self, priority: Priority) -> Result<Box<dyn Snapshot>, StoreError> {
         self.faults.reachable().await;
+        if priority == Priority::Bulk && self.faults.state.lock().is_saturated {
+            return Err(StoreError::Unavailable("bulk work is throttled".into()));
+        }
         let inner = self.inner.begin(priority).await?;
         Ok(Box::new(FaultySnapshot { inner, priority, faults: self.faults.clone() }))
     }
@@ -167,7 +185,7 @@ impl Snapshot for FaultySnapshot {
         let unknown = Err(StoreError::Unknown("an injected fault".into()));
         let (fault, lateness) = {
             let mut state = faults.state.lock();
-            if state.disk_full && matches!(priority, Priority::Bulk | Priority::Normal) {
+            if state.disk_full && !matches!(priority, Priority::Cleanup | Priority::Control) {
                 return Err(StoreError::DiskFull);
             }
             if let Some((_, catcher)) =

@@ -95,7 +95,7 @@ impl Backend for Fdb {
             transaction.set_option(TransactionOption::ReadYourWritesDisable)?;
             match priority {
                 Priority::Bulk => transaction.set_option(TransactionOption::PriorityBatch)?,
-                Priority::Normal | Priority::Cleanup => {}
+                Priority::BulkUnderWay | Priority::Normal | Priority::Cleanup => {}
                 // A throttled heartbeat would move shards just when the store is busiest.
                 Priority::Control => transaction.set_option(TransactionOption::PrioritySystemImmediate)?,
             }

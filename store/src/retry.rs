@@ -111,11 +111,15 @@ impl Store {
     where
         F: Future<Output = Result<T, StoreError>>,
     {
+        let late = || "no answer in time".to_owned();
+        // A timeout alone would not stop a body that never has to wait.
+        if Instant::now() >= urgency.deadline {
+            return Err(StoreError::Unavailable(late()));
+        }
         let prepare = async {
             let transaction = self.begin(urgency.priority).await?;
             Ok((body(transaction.clone()).await?, transaction))
         };
-        let late = || "no answer in time".to_owned();
         let (value, transaction) =
             timeout_at(urgency.deadline, prepare).await.map_err(|_| StoreError::Unavailable(late()))??;
         timeout_at(urgency.deadline, transaction.commit()).await.map_err(|_| StoreError::Unknown(late()))??;

@@ -16,13 +16,14 @@ pub fn mark(transaction: &Transaction, due_millis: i64, key: &[u8]) {
     transaction.set(mark_key(due_millis, key), Vec::new());
 }
 
-/// Takes a mark back. False if the deletion may have begun.
-pub async fn unmark(transaction: &Transaction, due_millis: i64, key: &[u8]) -> Result<bool, StoreError> {
-    let untouched = transaction.get(&mark_key(due_millis, key)).await?.is_some_and(|state| state.is_empty());
-    if untouched {
-        transaction.clear(mark_key(due_millis, key));
-    }
-    Ok(untouched)
+/// Whether the mark stands, and its deletion has not begun.
+pub async fn is_waiting(transaction: &Transaction, due_millis: i64, key: &[u8]) -> Result<bool, StoreError> {
+    Ok(transaction.get(&mark_key(due_millis, key)).await?.is_some_and(|state| state.is_empty()))
+}
+
+/// Takes back a mark that `is_waiting`.
+pub fn unmark(transaction: &Transaction, due_millis: i64, key: &[u8]) {
+    transaction.clear(mark_key(due_millis, key));
 }
 
 /// Deletes a bounded part of what is due, and says whether more is.

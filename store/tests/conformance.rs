@@ -241,6 +241,7 @@ async fn records_and_blobs_outgrow_a_value(store: Store) {
     assert_eq!(kept.read_piece(&store, soon(), 0).await.unwrap(), piece);
     assert_eq!(kept.read_piece(&store, soon(), 1).await.unwrap(), b"end");
     assert!(abandoned.read_piece(&store, soon(), 1).await.is_err());
+    assert!(matches!(abandoned.push(&store, soon(), &"late".into()).await, Err(StoreError::TooLarge(_))));
 }
 
 async fn a_log_keeps_commit_order_and_reports_gaps(store: Store) {

@@ -47,7 +47,7 @@ impl Turn {
             let turn = &*self;
             let write =
                 |transaction: Transaction| async move { turn.write_round(&transaction, batch.grant, rest).await };
-            match self.node.store.transact_at_most_once(self.urgency().at(Priority::Bulk), write).await {
+            match self.node.store.transact_at_most_once(self.urgency().at(Priority::BulkUnderWay), write).await {
                 Ok(None) => return Err(Error::moved()),
                 Ok(Some((wallets, counts))) => {
                     rest = &rest[wallets.len()..];

@@ -17,6 +17,7 @@ const QUEUE_HEAD: usize = 200;
 pub(crate) struct Queued {
     pub id: GrantId,
     pub kind: ImportKind,
+    pub is_sellers: bool,
 }
 
 impl Record for Queued {}
@@ -27,10 +28,10 @@ pub(crate) async fn dispatch(node: Node) {
         _ = tokio::time::timeout(POLL_INTERVAL, node.job_queued.notified()).await;
         running.retain(|_, ended| ended.try_recv() == Err(TryRecvError::Empty));
         let mut waits_for_types = false;
-        for (queue_key, Queued { id, kind }) in read_queue(&node).await.unwrap_or_default() {
-            // Coupons that were uploaded after their types must find them.
+        for (queue_key, Queued { id, kind, is_sellers }) in read_queue(&node).await.unwrap_or_default() {
+            // Coupons that were uploaded after their types must find them. No seller can hold them up so.
             let may_start = (kind == ImportKind::CouponTypes || !waits_for_types) && running.len() < JOBS_AT_ONCE_MAX;
-            waits_for_types |= kind == ImportKind::CouponTypes;
+            waits_for_types |= kind == ImportKind::CouponTypes && !is_sellers;
             let home = node.shards.get(node.cluster.shard_of(&id.to_string()));
             if let Some(home) = home.filter(|_| may_start && !running.contains_key(&id)) {
                 let (runner, (alive, ended)) = (node.clone(), oneshot::channel());

@@ -118,7 +118,8 @@ impl Upload {
             if earlier.is_none() {
                 file.keep(&transaction).await?;
                 transaction.save(layout::job(id), job);
-                transaction.append(&layout::job_queue(), encode(&Queued { id, kind }));
+                transaction
+                    .append(&layout::job_queue(), encode(&Queued { id, kind, is_sellers: job.seller.is_some() }));
             }
             Ok(earlier.is_none_or(|earlier| earlier.file == file))
         };

@@ -2,7 +2,7 @@
 
 use super::csv::{self, Csv};
 use super::lines::Lines;
-use crate::{ImportKind, Job, RowError};
+use crate::{ImportKind, Job, RowError, layout};
 use kupon_domain::coupon_type::{CouponType, TypeSpec};
 use kupon_domain::{Id, Invalid, json};
 use kupon_store::{Store, StoreError};
@@ -59,7 +59,7 @@ pub(super) fn read(store: Store, job: &Job) -> mpsc::Receiver<Result<Part, Store
     tokio::task::spawn_blocking(move || {
         let mut reader = match Lines::open(store, job.file, runtime, line_bytes_max) {
             Ok(lines) => Reader { lines, job, format: None },
-            Err(error) => return drop(sender.blocking_send(Err(StoreError::Unavailable(error.to_string())))),
+            Err(error) => return drop(sender.blocking_send(Err(error.downcast().unwrap_or_else(layout::unreadable)))),
         };
         loop {
             let part = reader.next_part(|| sender.is_closed());

@@ -21,9 +21,12 @@ impl Node {
         let mut job = self.job(&id.to_string()).await?;
         let mut parts = rows::read(self.store.clone(), &job);
         while job.status == JobStatus::Running {
-            let part = parts.recv().await.ok_or(Error::TimedOut)??;
-            let (mut errors, next) = match self.load_with_retries(&job, &part, tenure).await {
-                Ok(errors) => (errors.clone(), advanced(&job, &part, errors.len() as u64)),
+            let load_part = async {
+                let part = parts.recv().await.ok_or(Error::TimedOut)??;
+                Ok::<_, Error>((self.load_with_retries(&job, &part, tenure).await?, part))
+            };
+            let (mut errors, next) = match load_part.await {
+                Ok((errors, part)) => (errors.clone(), advanced(&job, &part, errors.len() as u64)),
                 Err(error) if error.is_transient() => return Err(error),
                 Err(error) => {
                     (Vec::new(), failed(job.clone(), RowError { row: job.lines_done + 1, detail: error.to_string() }))

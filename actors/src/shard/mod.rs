@@ -18,7 +18,7 @@ use crate::{Error, Node, OrderCommand, Settings};
 use arc_swap::ArcSwapOption;
 use kupon_cluster::{ShardId, Tenure};
 use kupon_domain::Id;
-use kupon_store::StoreError;
+use kupon_store::{Priority, StoreError, Urgency};
 use serde::{Deserialize, Serialize};
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, AtomicUsize, Ordering::Relaxed};
@@ -153,6 +153,10 @@ impl Node {
             self.shards.misses.fetch_add(1, Relaxed);
         }
         let permit = self.shards.admit(&task, deadline).await?;
+        if matches!(task, Task::Grant(_)) {
+            // A busy store holds bulk work back. It must wait here, before it holds its users' queues.
+            self.store.transact(Urgency::until(deadline).at(Priority::Bulk), |_| async { Ok(()) }).await?;
+        }
         match shard.submit(task, deadline, Some(permit)).await? {
             Reply::Wallet { wallet, stale } => Ok(Reply::Wallet { wallet, stale: stale || !has_lease }),
             reply => Ok(reply),

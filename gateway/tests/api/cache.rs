@@ -89,3 +89,22 @@ async fn with_the_store_down_hot_wallets_price_as_stale_and_all_recovers() {
     })
     .await;
 }
+
+#[tokio::test]
+async fn a_throttled_grant_holds_up_no_checkout() {
+    let node = single_node().await;
+    node.campaign("c", json!({}), &["u"]).await;
+    node.put("/v1/coupon-types/bulk", terms(json!({}))).await.is(201);
+    node.faults.set_saturated(true);
+    let shop = async {
+        for round in 0..10 {
+            node.place("u", &format!("o{round}"), order(&["c"])).await;
+            node.act(&format!("/v1/users/u/orders/o{round}/cancel")).await.is(200);
+        }
+        assert_eq!(node.statuses("u").await, ["active"]);
+        node.faults.set_saturated(false);
+    };
+    let (issued, ()) = tokio::join!(node.post("/v1/coupon-types/bulk/coupons", json!({"user_ids": ["u"]})), shop);
+    issued.is(200);
+    assert_eq!(node.statuses("u").await, ["active", "active"]);
+}

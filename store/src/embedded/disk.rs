@@ -45,7 +45,7 @@ impl Disk {
     /// A failed write would stop fjall until a restart, so writes are refused before the space is gone.
     pub fn reserve_bytes(&self, priority: Priority) -> u64 {
         match priority {
-            Priority::Bulk => self.reserve_bytes.saturating_mul(2),
+            Priority::Bulk | Priority::BulkUnderWay => self.reserve_bytes.saturating_mul(2),
             Priority::Normal => self.reserve_bytes,
             Priority::Cleanup | Priority::Control => CONTROL_RESERVE_BYTES,
         }
