@@ -26,6 +26,8 @@ async fn a_bad_type_is_refused_by_its_field() {
         ("discount.amount", json!({"discount": {"amount": 9.99}})),
         ("discount.percent", json!({"discount": {"percent": 12.345}})),
         ("discount.percent", json!({"discount": {"percent": 100.01}})),
+        ("discount", json!({"discount": [null, 10, null, null]})),
+        ("unit_price", json!({"unit_price": [1, 2]})),
         ("per_user", json!({"per_user": 0})),
         ("image_url", json!({"image_url": "javascript:alert(1)"})),
         ("group", json!({"group": "nowhere"})),
@@ -49,6 +51,7 @@ async fn a_bad_basket_is_refused_in_pricing_and_at_checkout() {
         line
     };
     let cases = [
+        (422, "lines[0]: invalid type: sequence", vec![json!(["a", "goods"])]),
         (422, "lines[0].quantiy", vec![line(json!({"quantiy": 2}))]),
         (422, "lines[0].unit_price", vec![line(json!({"unit_price": u64::MAX}))]),
         (422, "lines[0].unit_price", vec![line(json!({"unit_price": 10u64.pow(15), "quantity": 1_000_000}))]),

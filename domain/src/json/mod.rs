@@ -1,14 +1,24 @@
 //! Reads JSON into a contract type, naming the field at fault.
 
+mod by_name;
+
 use crate::Invalid;
+use by_name::ByName;
 use serde::de::DeserializeOwned;
 
 /// Errors quote the input, which can be as long as the body.
 const PROBLEM_CHARS_MAX: usize = 700;
+const NUMBER_TYPES: [(&str, &str); 3] = [
+    ("expected u32", "expected a whole number from 0 to 4294967295"),
+    ("expected u64", "expected a whole number from 0 up"),
+    ("expected f64", "expected a number"),
+];
 
 pub fn parse<T: DeserializeOwned>(bytes: &[u8]) -> Result<T, Invalid> {
+    let mut reader = serde_json::Deserializer::from_slice(bytes);
+    let parsed = T::deserialize(ByName(&mut reader)).and_then(|value| reader.end().map(|()| value));
     // Tracking the path costs an allocation a field, so only a failure pays for it.
-    serde_json::from_slice(bytes).map_err(|error| explain::<T>(bytes, error))
+    parsed.map_err(|error| explain::<T>(bytes, error))
 }
 
 fn explain<T: DeserializeOwned>(bytes: &[u8], error: serde_json::Error) -> Invalid {
@@ -19,13 +29,18 @@ fn explain<T: DeserializeOwned>(bytes: &[u8], error: serde_json::Error) -> Inval
         return Invalid::unreadable("not valid JSON: the text is not UTF-8");
     }
     let mut reader = serde_json::Deserializer::from_slice(bytes);
-    let field = match serde_path_to_error::deserialize::<_, T>(&mut reader) {
+    let field = match serde_path_to_error::deserialize::<_, T>(ByName(&mut reader)) {
         Err(traced) if traced.path().iter().len() > 0 => traced.path().to_string(),
         _ => String::new(),
     };
     let message = error.to_string();
     let place = format!(" at line {} column {}", error.line(), error.column());
-    Invalid::value(shorten(&field), shorten(message.strip_suffix(&place).unwrap_or(&message)))
+    Invalid::value(shorten(&field), shorten(&in_plain_words(message.strip_suffix(&place).unwrap_or(&message))))
+}
+
+fn in_plain_words(message: &str) -> String {
+    let reword = |(rust, plain): &(&str, &str)| Some(format!("{}{plain}", message.strip_suffix(rust)?));
+    NUMBER_TYPES.iter().find_map(reword).unwrap_or_else(|| message.into())
 }
 
 fn shorten(text: &str) -> String {
