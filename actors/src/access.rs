@@ -53,13 +53,16 @@ pub struct ApiKey {
     pub name: Option<String>,
     pub created_at: Timestamp,
     pub(crate) is_revoked: bool,
+    /// Made for lack of `Settings::admin_key`. A node that has one does not accept it.
+    pub(crate) is_stand_in: bool,
 }
 
 impl Record for ApiKey {}
 
 impl ApiKey {
-    pub(crate) fn into_grant(self) -> Option<(KeyHash, Role)> {
-        (!self.is_revoked).then_some((self.hash, self.role))
+    pub(crate) fn into_grant(self, has_given_key: bool) -> Option<(KeyHash, Role)> {
+        let is_void = self.is_revoked || self.is_stand_in && has_given_key;
+        (!is_void).then_some((self.hash, self.role))
     }
 
     pub fn id(&self) -> String {
@@ -84,7 +87,21 @@ impl Node {
     }
 
     pub async fn create_key(&self, secret: &Secret, role: Role, name: Option<String>) -> Result<ApiKey, Error> {
-        let key = &ApiKey { hash: hash(&secret.0), role, name, created_at: self.clock.now(), is_revoked: false };
+        self.store_key(&self.new_key(secret, role, name)).await
+    }
+
+    /// The admin key of a deployment that was given none.
+    pub async fn create_stand_in_key(&self, secret: &Secret) -> Result<ApiKey, Error> {
+        let key = self.new_key(secret, Role::Admin, Some("first start".into()));
+        self.store_key(&ApiKey { is_stand_in: true, ..key }).await
+    }
+
+    fn new_key(&self, secret: &Secret, role: Role, name: Option<String>) -> ApiKey {
+        let (hash, created_at) = (hash(&secret.0), self.clock.now());
+        ApiKey { hash, role, name, created_at, is_revoked: false, is_stand_in: false }
+    }
+
+    async fn store_key(&self, key: &ApiKey) -> Result<ApiKey, Error> {
         let create = |transaction: Transaction| async move {
             // Read, so that an attempt that lands late cannot bring a revoked key back.
             if transaction.get(&layout::api_key(&key.id())).await?.is_none() {
@@ -114,7 +131,8 @@ impl Node {
     }
 
     pub async fn keys(&self, page: &PageRequest) -> Result<Listing<ApiKey>, Error> {
-        self.list(layout::api_keys(), page, |key: &ApiKey| !key.is_revoked).await
+        self.terms.catch_up().await?;
+        self.list(layout::api_keys(), page, |key: &ApiKey| self.terms.role(&key.hash).is_some()).await
     }
 
     pub fn has_admin_key(&self) -> bool {

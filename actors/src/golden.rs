@@ -75,6 +75,7 @@ fn other_records() -> Vec<(&'static str, Vec<u8>, bytes::Bytes)> {
         name: None,
         created_at: NOW,
         is_revoked: false,
+        is_stand_in: true,
     };
     let error = RowError { row: 7, detail: "bad".into() };
     let job = Job {

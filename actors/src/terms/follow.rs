@@ -142,7 +142,7 @@ impl Terms {
             let stored = self.read(|transaction| async move { transaction.load_many::<ApiKey>(keys).await }).await?;
             let mut roles = HashMap::clone(&self.keys.load());
             roles.retain(|hash, _| !key_ids.contains(&access::key_id(hash)));
-            roles.extend(stored.into_iter().flatten().filter_map(ApiKey::into_grant));
+            roles.extend(stored.into_iter().flatten().filter_map(|key| key.into_grant(self.admin_key.is_some())));
             self.keys.store(Arc::new(roles));
         }
         Ok(())
@@ -156,7 +156,8 @@ impl Terms {
         }
         self.install_types(self.scan(layout::coupon_types()).await?).await?;
         let keys = self.scan::<ApiKey>(layout::api_keys()).await?;
-        self.keys.store(Arc::new(keys.into_iter().filter_map(ApiKey::into_grant).collect()));
+        self.keys
+            .store(Arc::new(keys.into_iter().filter_map(|key| key.into_grant(self.admin_key.is_some())).collect()));
         Ok(cursor)
     }
 

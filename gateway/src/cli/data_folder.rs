@@ -1,7 +1,7 @@
 //! A node's data folder: who may use it, and the admin key in it.
 
 use anyhow::{Context, Result, bail, ensure};
-use kupon_actors::{Node, Role, Secret};
+use kupon_actors::{Node, Secret};
 use std::fs::{DirBuilder, File, TryLockError};
 use std::io::{Read, Write};
 use std::os::unix::fs::DirBuilderExt;
@@ -59,7 +59,7 @@ impl DataFolder {
                 .context("cannot write the admin key")?;
             file.persist(&path)?;
             File::open(&self.path)?.sync_all()?;
-            node.create_key(&secret, Role::Admin, Some("first start".into())).await?;
+            node.create_stand_in_key(&secret).await?;
         }
         if path.exists() {
             tracing::info!("the admin key is in {}", path.display());

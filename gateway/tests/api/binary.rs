@@ -84,6 +84,9 @@ async fn a_data_folder_has_one_process_and_keeps_its_admin_key() {
     server.with_key(Some(key.trim())).put("/v1/groups/g", json!({"limit": 1})).await.is(201);
     assert!(server.end_by(SIGTERM).await.success());
     assert!(refusal_to_start(Process::serve_command(data.path()).args(["--shards", "8"])).await.contains("64 shards"));
+    let with_given_key = Process::serve(data.path()).await;
+    with_given_key.with_key(Some(key.trim())).get("/v1/groups/g").await.is(401);
+    with_given_key.end_by(SIGTERM).await;
     start().await.with_key(Some(key.trim())).get("/v1/groups/g").await.is(200);
 }
 
