@@ -1,7 +1,7 @@
 //! How the client commands reach a server.
 
 use super::printable;
-use anyhow::{Context, Result, anyhow, bail};
+use anyhow::{Context, Result, anyhow};
 use reqwest::{Method, RequestBuilder, Response, StatusCode, Url};
 use serde::de::DeserializeOwned;
 use serde_json::Value;
@@ -12,11 +12,16 @@ const RETRY_PATIENCE: Duration = Duration::from_secs(30);
 #[derive(clap::Args)]
 pub struct Connection {
     /// The server
-    #[arg(long, env = "KUPON_URL", default_value = "http://127.0.0.1:7340", global = true)]
+    #[arg(long, env = "KUPON_URL", default_value = "http://127.0.0.1:7340", value_parser = http_url, global = true)]
     pub url: Url,
     /// The API key
     #[arg(long, env = "KUPON_KEY", hide_env_values = true, global = true)]
     pub key: Option<String>,
+}
+
+fn http_url(text: &str) -> Result<Url> {
+    let url = Url::parse(text).ok().filter(|url| ["http", "https"].contains(&url.scheme()));
+    url.context("give a URL that starts with http:// or https://")
 }
 
 pub struct Client {
@@ -31,11 +36,7 @@ impl Client {
         #[allow(deprecated, reason = "the provider that the nodes use among themselves")]
         let _ = rustls::crypto::ring::default_provider().install_default();
         let builder = reqwest::Client::builder().no_proxy().connect_timeout(Duration::from_secs(5));
-        let builder = match url.scheme() {
-            "https" => builder,
-            "http" => builder.tls_certs_only([]),
-            _ => bail!("KUPON_URL must start with http:// or https://"),
-        };
+        let builder = if url.scheme() == "http" { builder.tls_certs_only([]) } else { builder };
         Ok(Self { http: builder.build()?, url, key: key.trim().into() })
     }
 

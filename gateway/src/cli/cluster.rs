@@ -2,7 +2,9 @@
 
 use super::client::{Client, Connection};
 use crate::api::{ClusterReply, MovesReply};
+use anstream::println;
 use anyhow::{Result, ensure};
+use clap::builder::BoolishValueParser;
 use comfy_table::{Table, presets::NOTHING};
 use reqwest::Method;
 use serde_json::json;
@@ -18,7 +20,7 @@ pub struct Options {
     #[command(subcommand)]
     action: Action,
     /// Print JSON instead of tables
-    #[arg(long, env = "KUPON_JSON", global = true)]
+    #[arg(long, env = "KUPON_JSON", global = true, value_parser = BoolishValueParser::new())]
     json: bool,
     #[command(flatten)]
     connection: Connection,
@@ -29,13 +31,13 @@ enum Action {
     /// Show nodes, load, the store's health and the hottest groups
     Status {
         /// List every shard, not only the busiest
-        #[arg(long, env = "KUPON_ALL_SHARDS")]
+        #[arg(long, env = "KUPON_ALL_SHARDS", value_parser = BoolishValueParser::new())]
         all_shards: bool,
     },
     /// Even out the measured load in as few moves as possible
     Rebalance {
         /// Show the moves without making them
-        #[arg(long, env = "KUPON_DRY_RUN")]
+        #[arg(long, env = "KUPON_DRY_RUN", value_parser = BoolishValueParser::new())]
         dry_run: bool,
     },
     /// Move every shard off a node, and give it none until it is undrained
@@ -43,7 +45,12 @@ enum Action {
     /// Give a drained node its share again
     Undrain { node: String },
     /// Move one shard to a node
-    Move { shard: u16, node: String },
+    Move {
+        /// The shard's number, from 0
+        shard: u16,
+        /// The name of the node that is to own it
+        node: String,
+    },
 }
 
 pub async fn run(Options { action, json, connection }: Options) -> Result<ExitCode> {

@@ -4,6 +4,7 @@ use super::client::{Client, Connection};
 use super::{import, serve};
 use crate::api::JobReply;
 use crate::{Server, listen};
+use anstream::println;
 use anyhow::{Context, Result, ensure};
 use futures::{StreamExt, TryStreamExt, stream};
 use kupon_actors::{Node, Secret, Settings};
@@ -20,7 +21,7 @@ const RACERS_AT_ONCE: usize = 200;
 #[derive(clap::Args)]
 pub struct Options {
     /// The address of the HTTP API
-    #[arg(long, env = "KUPON_LISTEN", default_value = "127.0.0.1:7340")]
+    #[arg(long, env = "KUPON_LISTEN", default_value = "127.0.0.1:7340", value_parser = super::socket_address)]
     listen: SocketAddr,
     /// The admin key [default: a new one, printed]
     #[arg(long, env = "KUPON_KEY", hide_env_values = true)]

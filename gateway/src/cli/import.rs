@@ -3,6 +3,7 @@
 use super::client::{self, Client, Connection};
 use super::printable;
 use crate::api::JobReply;
+use anstream::{eprintln, println};
 use anyhow::{Context, Result, ensure};
 use futures::TryStreamExt;
 use indicatif::{HumanCount, ProgressBar, ProgressStyle};

@@ -7,6 +7,8 @@ mod demo;
 mod import;
 mod serve;
 
+use anyhow::Context;
+use std::net::{SocketAddr, ToSocketAddrs};
 use std::{process::ExitCode, time::Duration};
 
 /// An open coupon platform for marketplaces.
@@ -41,6 +43,10 @@ impl Command {
         kupon_store::fdb::stop_network();
         outcome
     }
+}
+
+fn socket_address(text: &str) -> anyhow::Result<SocketAddr> {
+    text.to_socket_addrs().ok().and_then(|mut found| found.next()).context("give HOST:PORT, such as 127.0.0.1:7340")
 }
 
 /// Text from a server or a file, with nothing that a terminal would act on.

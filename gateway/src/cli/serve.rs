@@ -4,6 +4,7 @@ use super::data_folder::{DataFolder, StoreKind};
 use crate::{Server, listen};
 use anyhow::{Context, Result, bail, ensure};
 use bytesize::ByteSize;
+use clap::builder::BoolishValueParser;
 use kupon_actors::{Node, Secret, Settings};
 use kupon_cluster::{Config, Peering, SHARDS_MAX};
 use kupon_domain::Id;
@@ -20,7 +21,7 @@ pub struct Options {
     #[arg(long, env = "KUPON_DATA", default_value = "kupon-data")]
     data: PathBuf,
     /// The address of the HTTP API
-    #[arg(long, env = "KUPON_LISTEN", default_value = "127.0.0.1:7340")]
+    #[arg(long, env = "KUPON_LISTEN", default_value = "127.0.0.1:7340", value_parser = super::socket_address)]
     listen: SocketAddr,
     /// The admin key. Without it, the first start makes one and keeps it in the data folder
     #[arg(long, env = "KUPON_KEY", hide_env_values = true)]
@@ -50,7 +51,7 @@ pub struct Options {
     #[arg(long, env = "KUPON_LOG", default_value = "warn,kupon=info")]
     log: String,
     /// Log JSON lines
-    #[arg(long, env = "KUPON_LOG_JSON")]
+    #[arg(long, env = "KUPON_LOG_JSON", value_parser = BoolishValueParser::new())]
     log_json: bool,
     #[command(flatten, next_help_heading = "Cluster")]
     cluster: ClusterOptions,
@@ -65,7 +66,7 @@ struct ClusterOptions {
     #[arg(long, env = "KUPON_FDB_NAMESPACE", default_value = "kupon")]
     fdb_namespace: Id,
     /// The address for calls from other nodes
-    #[arg(long, env = "KUPON_PEER_LISTEN", default_value = "127.0.0.1:7341")]
+    #[arg(long, env = "KUPON_PEER_LISTEN", default_value = "127.0.0.1:7341", value_parser = super::socket_address)]
     peer_listen: SocketAddr,
     /// The host:port at which other nodes reach this one [default: --peer-listen]
     #[arg(long, env = "KUPON_PEER_ADVERTISE")]
@@ -97,6 +98,9 @@ pub async fn run(options: Options) -> Result<ExitCode> {
 }
 
 pub(super) fn start_logging(filter: &str, as_json: bool) -> Result<()> {
+    // A bare word that is no level would be taken for a module's name, and silence all else.
+    let is_clear = |part: &str| part.contains('=') || part.parse::<tracing::level_filters::LevelFilter>().is_ok();
+    ensure!(filter.split(',').all(is_clear), "--log: give a level such as info, then any MODULE=LEVEL, with commas");
     let filter = EnvFilter::try_new(filter).context("--log")?;
     let logs = tracing_subscriber::fmt().with_env_filter(filter).with_writer(std::io::stderr);
     if as_json {
