@@ -33,9 +33,10 @@ impl FromStr for Timestamp {
     type Err = String;
 
     fn from_str(text: &str) -> Result<Self, String> {
-        let instant: jiff::Timestamp = text
-            .parse()
-            .map_err(|error| format!("{text:?} is not an RFC 3339 instant such as 2027-11-26T00:00:00Z: {error}"))?;
+        let instant: jiff::Timestamp = text.parse().map_err(|error| match text.starts_with("9999-12-3") {
+            true => format!("{text} is too far away; use a year below 9999"),
+            false => format!("{text:?} is not an RFC 3339 instant such as 2027-11-26T00:00:00Z: {error}"),
+        })?;
         Ok(Self(instant.as_millisecond()))
     }
 }

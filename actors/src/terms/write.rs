@@ -223,8 +223,9 @@ impl Node {
         if stored.as_ref().map(|record| record.version) != current.as_ref().map(|entry| entry.version) {
             return Ok(None);
         }
-        // On every write, or a seller could raise its discount in a group that CRM put its type in.
-        if let Some(group) = next.group()
+        // On every other write, or a seller could raise its discount in a group that CRM put its type in.
+        let is_pause = current.as_ref().is_some_and(|entry| entry.terms.is_paused_by(next));
+        if let Some(group) = next.group().filter(|_| !is_pause)
             && let Err(refusal) = join_group(transaction, group, next, edit).await?
         {
             return Ok(Some(Err(refusal)));

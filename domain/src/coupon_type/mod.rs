@@ -144,6 +144,11 @@ impl CouponType {
         }
     }
 
+    /// Whether `next` is this type paused, and differs in nothing else.
+    pub fn is_paused_by(&self, next: &Self) -> bool {
+        *next.spec == TypeSpec { paused: Some(true), ..TypeSpec::clone(&self.spec) }
+    }
+
     /// Coupons apply in this order: sellers' first, then percent before amount, then by id.
     pub(crate) fn application_order(&self) -> (bool, bool, &Id) {
         (self.seller().is_none(), matches!(self.discount, Discount::Amount(_)), &self.id)
@@ -215,5 +220,6 @@ fn check_counts(spec: &TypeSpec) -> Result<(), Invalid> {
     let listed = line_filter::listed_ids(&spec.include)
         + line_filter::listed_ids(&spec.exclude)
         + condition_lists(spec).map(Vec::len).sum::<usize>();
-    Invalid::check_count("include, exclude and the other lists", listed, TYPE_LISTED_IDS_MAX, "listed ids a type")
+    let field = if spec.include.is_some() { "include" } else { "exclude" };
+    Invalid::check_count(field, listed, TYPE_LISTED_IDS_MAX, "listed ids a type, in all its lists together")
 }

@@ -58,7 +58,7 @@ impl Reason {
             Self::MinSpend => "the eligible lines cost too little",
             Self::NothingToDiscount => "its discount would be 0",
             Self::Budget => "its discount is more than is left of its group's budget",
-            Self::NotCombinable => "it shares a stack or a group with another coupon named, or one is exclusive",
+            Self::NotCombinable => "it is named twice, shares a stack or a group with another, or one is exclusive",
         }
     }
 }

@@ -107,7 +107,7 @@ impl Route {
     fn check_query(&self, query: Option<&str>) -> Result<(), Problem> {
         match query.and_then(|query| form_urlencoded::parse(query.as_bytes()).next()) {
             Some((name, _)) if !self.takes_query => {
-                Err(Invalid::value(format!("query parameter {name}"), "this route takes none").into())
+                Err(Invalid::value(name, "this route takes no query parameters").into())
             }
             _ => Ok(()),
         }

@@ -29,7 +29,7 @@ impl<S: Sync, T: DeserializeOwned> FromRequestParts<S> for Query<T> {
     async fn from_request_parts(parts: &mut Parts, _: &S) -> Result<Self, Problem> {
         let pairs = form_urlencoded::parse(parts.uri.query().unwrap_or_default().as_bytes());
         let parsed = serde_path_to_error::deserialize(serde_urlencoded::Deserializer::new(pairs));
-        Ok(Self(parsed.map_err(|error| Invalid::value(format!("query parameter {}", error.path()), error.inner()))?))
+        Ok(Self(parsed.map_err(|error| Invalid::value(error.path(), format!("in the query, {}", error.inner())))?))
     }
 }
 

@@ -116,6 +116,8 @@ async fn a_seller_reaches_only_its_own() {
     node.campaign("mine", json!({"seller_id": "s1", "group": "platform"}), &["u"]).await;
     mine.patch("/v1/coupon-types/mine", json!({"discount": {"amount": 9_999}})).await.is(403).says("platform");
     node.place("u", "o", order(&["mine"])).await.is(201);
+    mine.patch("/v1/coupon-types/mine", json!({"paused": true})).await.is(200);
+    mine.patch("/v1/coupon-types/mine", json!({"paused": false})).await.is(403);
     mine.get("/v1/ledger").await.has(json!({"items": [{"funded_by": "seller:s1", "user_id": null}]}));
     theirs.get("/v1/ledger").await.has(json!({"items": []}));
     theirs.get("/v1/ledger?funded_by=seller:s1").await.is(403);
