@@ -48,6 +48,11 @@ start_store west 4602
 start_store satellite 4603
 cp "$here/regions.json" .
 fdbcli -C fdb.cluster --timeout 60 --exec "fileconfigure new regions.json"
+echo "Waiting for the second region's first copy, which takes about a minute."
+until [[ $(fdbcli -C fdb.cluster --timeout 10 --exec status 2>&1) == *$'- Healthy\n'* ]]; do
+    [ "$SECONDS" -lt 300 ] || { echo "error: FoundationDB does not become healthy" >&2; exit 1; }
+    sleep 2
+done
 
 start_node west-1 west 7340
 start_node east-1 east 7350

@@ -49,6 +49,8 @@ impl FoundationDb {
             let regions = folder.join("regions.json");
             std::fs::write(&regions, REGIONS)?;
             store.cli(&format!("fileconfigure new {regions:?}")).await?;
+            eprintln!("Waiting for the second region's first copy");
+            store.wait_until(|cluster| cluster["data"]["state"]["name"] == "healthy").await?;
         } else {
             store.cli("configure new single ssd").await?;
         }
@@ -83,23 +85,25 @@ impl FoundationDb {
     }
 
     pub async fn wait_until_whole(&self) -> Result<()> {
-        let started = Instant::now();
-        loop {
-            let status = self
-                .cli("status json")
-                .await
-                .ok()
-                .and_then(|text| serde_json::from_str::<Value>(&text).ok())
-                .unwrap_or_default();
-            let cluster = &status["cluster"];
+        self.wait_until(|cluster| {
             let is_in_primary = self.servers.len() == 1 || cluster["active_primary_dc"] == PRIMARY_ZONE;
-            if is_in_primary
+            is_in_primary
                 && cluster["recovery_state"]["name"] == "fully_recovered"
                 && cluster["database_available"] == true
-            {
+        })
+        .await
+    }
+
+    async fn wait_until(&self, holds: impl Fn(&Value) -> bool) -> Result<()> {
+        let started = Instant::now();
+        loop {
+            let status = self.cli("status json").await.ok().and_then(|text| serde_json::from_str::<Value>(&text).ok());
+            let cluster = &status.unwrap_or_default()["cluster"];
+            if holds(cluster) {
                 return Ok(());
             }
-            ensure!(started.elapsed() < PATIENCE, "FoundationDB does not recover: {}", cluster["recovery_state"]);
+            let (recovery, data) = (&cluster["recovery_state"], &cluster["data"]["state"]);
+            ensure!(started.elapsed() < PATIENCE, "FoundationDB does not recover: {recovery} {data}");
             tokio::time::sleep(Duration::from_secs(1)).await;
         }
     }
