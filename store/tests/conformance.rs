@@ -2,16 +2,17 @@
 //! `KUPON_TEST_FDB` names a cluster file.
 
 use bytes::Bytes;
+use futures::FutureExt;
 use kupon_store::blob::{Blob, PIECE_BYTES};
 use kupon_store::faulty::{self, Fault};
 use kupon_store::log::{Caps, Cursor, Log, Reading};
 use kupon_store::record::Record;
 use kupon_store::tuple::pack;
 use kupon_store::{KeyRange, Priority, Store, StoreError, Transaction, Urgency, embedded, testing, trash};
-use std::time::Duration;
+use std::{panic::AssertUnwindSafe, time::Duration};
 
 macro_rules! on_every_store {
-    ($($rule:ident),* $(,)?) => {
+    ($($rule:ident: $runs:expr),* $(,)?) => {
         mod embedded_store {
             $(#[tokio::test]
             async fn $rule() {
@@ -21,32 +22,53 @@ macro_rules! on_every_store {
         }
 
         mod foundationdb {
+            use super::Runs::*;
+
             $(#[tokio::test]
             async fn $rule() {
-                match super::testing::fresh_fdb_store() {
-                    Some(store) => super::$rule(store).await,
-                    None => super::testing::say_skipped(stringify!($rule), super::testing::NO_CLUSTER_FILE),
-                }
+                super::on_foundationdb(stringify!($rule), $runs, super::$rule).await;
             })*
         }
     };
 }
 
 on_every_store!(
-    a_transaction_reads_its_own_writes,
-    a_snapshot_does_not_move,
-    a_changed_read_conflicts,
-    a_key_inserted_in_a_read_range_conflicts,
-    a_range_clear_conflicts_with_reads_inside_it,
-    blind_writes_adds_and_snapshot_reads_do_not_conflict,
-    ranges_come_in_order_and_in_pages,
-    limits_are_refused_whole,
-    a_transaction_older_than_five_seconds_is_refused,
-    parallel_increments_lose_nothing_under_faults,
-    a_late_commit_cannot_land_once_its_read_is_overwritten,
-    records_and_blobs_outgrow_a_value,
-    a_log_keeps_commit_order_and_reports_gaps,
+    a_transaction_reads_its_own_writes: UntilUndisturbed,
+    a_snapshot_does_not_move: UntilUndisturbed,
+    a_changed_read_conflicts: UntilUndisturbed,
+    a_key_inserted_in_a_read_range_conflicts: UntilUndisturbed,
+    a_range_clear_conflicts_with_reads_inside_it: UntilUndisturbed,
+    blind_writes_adds_and_snapshot_reads_do_not_conflict: UntilUndisturbed,
+    ranges_come_in_order_and_in_pages: UntilUndisturbed,
+    limits_are_refused_whole: UntilUndisturbed,
+    a_transaction_older_than_five_seconds_is_refused: UntilUndisturbed,
+    parallel_increments_lose_nothing_under_faults: Once,
+    a_late_commit_cannot_land_once_its_read_is_overwritten: UntilUndisturbed,
+    records_and_blobs_outgrow_a_value: Once,
+    a_log_keeps_commit_order_and_reports_gaps: UntilUndisturbed,
 );
+
+/// How a rule runs when the client injects faults.
+#[derive(PartialEq)]
+enum Runs {
+    /// It goes through the retry loop, which must absorb them.
+    Once,
+    /// It steps through single attempts, which an injected fault ends by design.
+    UntilUndisturbed,
+}
+
+async fn on_foundationdb(name: &str, runs: Runs, rule: impl AsyncFn(Store)) {
+    let may_be_disturbed = runs == Runs::UntilUndisturbed && std::env::var_os(testing::BUGGIFY_VARIABLE).is_some();
+    for _ in 0..if may_be_disturbed { 30 } else { 1 } {
+        let Some(store) = testing::fresh_fdb_store() else {
+            return testing::say_skipped(name, testing::NO_CLUSTER_FILE);
+        };
+        if AssertUnwindSafe(rule(store)).catch_unwind().await.is_ok() {
+            return;
+        }
+    }
+    panic!("{name} does not hold");
+}
 
 fn soon() -> Urgency {
     Urgency::within(Duration::from_secs(60))
