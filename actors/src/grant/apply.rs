@@ -6,11 +6,12 @@ use crate::event::{EVENTS, Event, Events};
 use crate::layout::{self, Stored};
 use crate::shard::Turn;
 use crate::terms::Types;
+use foldhash::HashMap;
 use kupon_domain::limits::WALLET_LIVE_COUPONS_MAX;
 use kupon_domain::wallet::{Coupon, CouponStatus, GrantId, Wallet};
 use kupon_domain::{Id, Timestamp};
 use kupon_store::record::{Record, encode};
-use kupon_store::{Priority, StoreError, Transaction};
+use kupon_store::{Key, Priority, StoreError, Transaction};
 use serde::{Deserialize, Serialize};
 use std::sync::Arc;
 
@@ -36,6 +37,8 @@ struct Round<'a> {
     now: Timestamp,
     given: Vec<Option<u32>>,
     events: Vec<Event>,
+    /// Read ahead for the items being served.
+    tallies: HashMap<Key, Tally>,
     earliest_end: Option<Timestamp>,
 }
 
@@ -44,9 +47,13 @@ impl Turn {
         let by_user: Vec<_> = batch.by_user().collect();
         let (mut rest, mut given) = (by_user.as_slice(), Vec::new());
         while !rest.is_empty() {
-            let turn = &*self;
-            let write =
-                |transaction: Transaction| async move { turn.write_round(&transaction, batch.grant, rest).await };
+            let (turn, mut users_max) = (&*self, rest.len());
+            let write = |transaction: Transaction| {
+                // Each retry takes fewer, so that a store too slow or shaky for a whole batch still gets through it.
+                let users = &rest[..users_max];
+                users_max = users_max.div_ceil(2);
+                async move { turn.write_round(&transaction, batch.grant, users).await }
+            };
             match self.node.store.transact_at_most_once(self.urgency().at(Priority::BulkUnderWay), write).await {
                 Ok(None) => return Err(Error::moved()),
                 Ok(Some((wallets, counts))) => {
@@ -76,14 +83,15 @@ impl Turn {
         if !self.is_current(transaction).await? {
             return Ok(None);
         }
-        let (types, now, (given, events)) = (self.node.terms.types(), self.node.clock.now(), Default::default());
-        let mut round = Round { transaction, types, grant, now, given, events, earliest_end: None };
+        let (types, now, (given, events, tallies)) =
+            (self.node.terms.types(), self.node.clock.now(), Default::default());
+        let mut round = Round { transaction, types, grant, now, given, events, tallies, earliest_end: None };
         let (mut served, mut changed, mut bytes) = (Vec::new(), Vec::new(), 0);
         'reading: for chunk in by_user.chunks(WALLETS_A_READ) {
             let users: Vec<_> = chunk.iter().map(|items| items[0].user.clone()).collect();
-            let wallets = self.read_wallets(transaction, &users).await?;
+            let (wallets, ()) = futures::try_join!(self.read_wallets(transaction, &users), round.read_tallies(chunk))?;
             for ((user, items), mut wallet) in users.into_iter().zip(chunk).zip(wallets) {
-                if round.serve(items, Arc::make_mut(&mut wallet)).await? {
+                if round.serve(items, Arc::make_mut(&mut wallet)) {
                     transaction.save(self.wallet_key(&user), &Stored(wallet.clone()));
                     changed.push(user.clone());
                 }
@@ -103,8 +111,17 @@ impl Turn {
 }
 
 impl Round<'_> {
+    async fn read_tallies(&mut self, by_user: &[&[GrantItem]]) -> Result<(), StoreError> {
+        let tallied = by_user.iter().copied().flatten();
+        let tallied = tallied.filter(|item| item.per_user > 1 && matches!(item.wanted, Wanted::Row(_)));
+        let keys: Vec<_> = tallied.map(|item| layout::job_tally(self.grant, &item.user, item.type_number)).collect();
+        let stored = self.transaction.load_many(&keys).await?;
+        self.tallies = keys.into_iter().zip(stored).filter_map(|(key, tally)| Some((key, tally?))).collect();
+        Ok(())
+    }
+
     /// Says whether the wallet changed.
-    async fn serve(&mut self, items: &[GrantItem], wallet: &mut Wallet) -> Result<bool, StoreError> {
+    fn serve(&mut self, items: &[GrantItem], wallet: &mut Wallet) -> bool {
         let before = wallet.coupons().len();
         for item in items {
             let owned = wallet.of_type(item.type_number);
@@ -112,7 +129,7 @@ impl Round<'_> {
                 (owned.len() as u32, owned.iter().filter(|coupon| coupon.grant == self.grant).count() as u32);
             let lacking = match item.wanted {
                 Wanted::Count(wanted) => wanted.saturating_sub(from_grant),
-                Wanted::Row(row) => self.tally(item, row).await?.saturating_sub(count),
+                Wanted::Row(row) => self.tally(item, row).saturating_sub(count),
             };
             let giving = lacking.min(item.per_user.saturating_sub(count));
             let fits = giving == 0 || self.has_room(wallet, giving);
@@ -123,7 +140,7 @@ impl Round<'_> {
         }
         let has_changed = wallet.coupons().len() > before;
         wallet.version += u64::from(has_changed);
-        Ok(has_changed)
+        has_changed
     }
 
     fn give(&mut self, item: &GrantItem, count: u32, wallet: &mut Wallet) {
@@ -141,17 +158,17 @@ impl Round<'_> {
     }
 
     /// How many lines of the import so far name this user and type.
-    async fn tally(&self, item: &GrantItem, row: u64) -> Result<u32, StoreError> {
+    fn tally(&mut self, item: &GrantItem, row: u64) -> u32 {
         if item.per_user == 1 {
-            return Ok(1);
+            return 1;
         }
         let key = layout::job_tally(self.grant, &item.user, item.type_number);
-        let mut tally: Tally = self.transaction.load(&key).await?.unwrap_or_default();
+        let tally = self.tallies.entry(key.clone()).or_default();
         if tally.0.len() < item.per_user as usize && !tally.0.contains(&row) {
             tally.0.push(row);
-            self.transaction.save(key, &tally);
+            self.transaction.save(key, tally);
         }
-        Ok(tally.0.len() as u32)
+        tally.0.len() as u32
     }
 
     fn has_room(&self, wallet: &Wallet, count: u32) -> bool {
