@@ -15,12 +15,15 @@ use foundationdb::options::{
 use foundationdb::{Database, FdbError, FdbResult, RangeOption};
 use futures::future::try_join_all;
 use parking_lot::Mutex;
-use std::{path::PathBuf, sync::Arc};
+use std::path::PathBuf;
+use std::sync::{Arc, OnceLock};
 
 const ACTIVE_REGION_KEY: &[u8] = b"\xFF/primaryDatacenter";
 const PAGE_BYTES_MAX: usize = 1 << 20;
 const TRANSACTION_TOO_OLD: i32 = 1007;
 const NOT_COMMITTED: i32 = 1020;
+/// The client opens its cluster file late, and once: it could not be read, was missing, or was malformed.
+const BAD_CLUSTER_FILE: [i32; 5] = [1510, 1511, 1513, 1515, 2104];
 /// Only a backstop: callers' deadlines are shorter, and drop the transaction.
 const TIMEOUT_MILLIS: i32 = 10_000;
 
@@ -50,7 +53,8 @@ pub fn open(options: &Options) -> Result<Store, StoreError> {
     };
     let database = connect().map_err(|error: FdbError| StoreError::Unavailable(format!("{path}: {error}")))?;
     let prefix = foundationdb_tuple::pack(&(&options.namespace, ())).into();
-    Ok(Store { backend: Arc::new(Fdb { database, prefix }) })
+    let (cluster_file, failure) = (path.into_owned(), OnceLock::new());
+    Ok(Store { backend: Arc::new(Fdb { database, prefix, cluster_file, failure }) })
 }
 
 /// Call before the process exits, once no store is in use.
@@ -78,6 +82,8 @@ fn start_network(client_buggify: bool) -> FdbResult<()> {
 struct Fdb {
     database: Database,
     prefix: Arc<[u8]>,
+    cluster_file: String,
+    failure: OnceLock<String>,
 }
 
 fn not_committed(error: FdbError) -> StoreError {
@@ -102,7 +108,18 @@ impl Backend for Fdb {
             let version = transaction.get_read_version().await? as u64;
             Ok(FdbSnapshot { transaction, version, prefix: self.prefix.clone() })
         };
-        Ok(Box::new(begin.await.map_err(not_committed)?))
+        match begin.await as FdbResult<_> {
+            Ok(snapshot) => Ok(Box::new(snapshot)),
+            Err(error) if BAD_CLUSTER_FILE.contains(&error.code()) => {
+                let cause = || format!("{} is not a readable cluster file ({})", self.cluster_file, error.code());
+                Err(StoreError::Unavailable(self.failure.get_or_init(cause).clone()))
+            }
+            Err(error) => Err(not_committed(error)),
+        }
+    }
+
+    fn failure(&self) -> Option<String> {
+        self.failure.get().cloned()
     }
 }
 

@@ -107,6 +107,18 @@ async fn without_the_feature_fdb_says_how_to_get_it() {
     assert!(refusal_to_start(&mut kupon(&["serve", "--fdb", "fdb.cluster"])).await.contains("--features fdb"));
 }
 
+#[cfg(feature = "fdb")]
+#[tokio::test]
+async fn a_missing_or_malformed_cluster_file_is_named() {
+    let data = tempfile::tempdir().unwrap();
+    std::fs::write(data.path().join("malformed"), "127.0.0.1").unwrap();
+    for name in ["missing", "malformed"] {
+        let refusal =
+            refusal_to_start(Process::serve_command(data.path()).arg("--fdb").arg(data.path().join(name))).await;
+        assert!(refusal.contains(&format!("{name} is not a readable cluster file")), "{refusal}");
+    }
+}
+
 #[tokio::test]
 async fn processes_on_foundationdb_form_one_cluster() {
     let Ok(cluster_file) = std::env::var(testing::CLUSTER_FILE_VARIABLE) else {
