@@ -100,9 +100,11 @@ pub async fn inject(
     for (node, api) in workload.nodes() {
         probe(&api, node..node + 10).await?;
     }
-    // Requests that this fault held up end here, not in the next one's span.
     sleep(plan.lease / 4).await;
-    Ok(Episode { fault, recovery, span: start..workload.now() })
+    let end = workload.now();
+    // Or the next fault could hold up a request that counts as this one's.
+    workload.wait_for_requests_sent_before(end).await;
+    Ok(Episode { fault, recovery, span: start..end })
 }
 
 impl Scene<'_> {

@@ -26,6 +26,8 @@ pub struct Workload {
     /// By user, the orders that may be live.
     open: Mutex<Vec<Vec<Order>>>,
     orders_made: AtomicU64,
+    /// When each unanswered request was sent.
+    in_flight: Mutex<Vec<Duration>>,
 }
 
 pub struct Running {
@@ -44,7 +46,14 @@ impl Running {
 impl Workload {
     pub fn new(nodes: usize) -> Self {
         let (nodes, open) = (Mutex::new(vec![None; nodes]), Mutex::new(vec![Vec::new(); market::USERS]));
-        Self { history: Mutex::default(), origin: Instant::now(), nodes, open, orders_made: AtomicU64::new(0) }
+        let (history, in_flight, orders_made) = Default::default();
+        Self { history, origin: Instant::now(), nodes, open, orders_made, in_flight }
+    }
+
+    pub async fn wait_for_requests_sent_before(&self, time: Duration) {
+        while self.in_flight.lock().iter().any(|sent| *sent < time) {
+            tokio::time::sleep(Duration::from_millis(10)).await;
+        }
     }
 
     pub fn now(&self) -> Duration {
@@ -126,8 +135,10 @@ impl Workload {
             Action::Cancel(order) => (Method::POST, on_order(*order, &["cancel"]), json!({})),
         };
         let sent = self.now();
+        self.in_flight.lock().push(sent);
         let outcome = outcome_of(&action, api.send(method, url, body.to_string().into()).await);
         let answered = self.now();
+        self.in_flight.lock().retain(|other| *other != sent);
         let open = &mut self.open.lock()[user];
         match (&action, &outcome) {
             (Action::Place(order), Outcome::Succeeded | Outcome::Unknown(_)) if !open.contains(order) => {
