@@ -8,6 +8,7 @@ use kupon_store::testing::{self, say_skipped};
 use kupon_store::{Priority, tuple::pack};
 use nix::sys::signal::Signal::{SIGKILL, SIGTERM};
 use serde_json::json;
+use std::collections::{BTreeMap, BTreeSet};
 use std::os::unix::fs::PermissionsExt;
 use std::path::Path;
 
@@ -51,6 +52,49 @@ async fn acknowledged_orders_and_limits_survive_kill_9() {
         server.get(&format!("/v1/groups/{group}")).await.has(json!({"used": 1_000, "spent": 1_000_000}));
         assert_eq!(ledger_total(&server, group).await, (1_000, 1_000_000));
     }
+}
+
+#[tokio::test(flavor = "multi_thread")]
+async fn a_budget_and_repeated_orders_hold_across_kill_9() {
+    let (data, shoppers) = (tempfile::tempdir().unwrap(), users(240));
+    let server = Process::serve(data.path()).await;
+    server.put("/v1/groups/money", json!({"budget": 200_500, "currency": "TRY"})).await.is(201);
+    server.campaign("s", json!({"group": "money"}), &shoppers).await;
+    server.put("/v1/groups/g", json!({"limit": 100})).await.is(201);
+    server.campaign("c", json!({"group": "g"}), &["greedy", "repeater"]).await;
+    // Among the rush, one user spends one coupon on 40 orders, and another sends one order 40 times.
+    let mut requests = Vec::new();
+    for (round, some) in shoppers.chunks(6).enumerate() {
+        requests.extend(some.iter().map(|user| (user.as_str(), "rush".to_owned(), "s")));
+        requests.extend([("greedy", format!("o{round}"), "c"), ("repeater", "same".into(), "c")]);
+    }
+    let mut placed = BTreeMap::new();
+    let mut send_all = async |server: &Process, kill_at: Option<usize>| {
+        let api = if kill_at.is_some() { server.once() } else { Api::clone(server) };
+        let place = async |(user, id, coupon): &(&str, String, &str)| {
+            ((user.to_string(), id.clone()), api.place(user, id, order(&[coupon])).await)
+        };
+        let mut replies = stream::iter(&requests).map(place).buffer_unordered(60);
+        let mut succeeded = BTreeSet::new();
+        while let Some((key, reply)) = replies.next().await {
+            if reply.succeeded() {
+                assert_eq!(*placed.entry(key.clone()).or_insert(reply.body.clone()), reply.body);
+                if succeeded.insert(key) && Some(succeeded.len()) == kill_at {
+                    server.signal(SIGKILL);
+                }
+            }
+        }
+        succeeded
+    };
+    let before = send_all(&server, Some(30)).await;
+    server.end_by(SIGKILL).await;
+    let server = Process::serve(data.path()).await;
+    let after = send_all(&server, None).await;
+    assert!(before.len() < 200 && before.is_subset(&after));
+    let orders_of = |name: &str| after.iter().filter(|(user, _)| user == name).count();
+    assert_eq!((orders_of("greedy"), orders_of("repeater"), after.len()), (1, 1, 202));
+    assert_eq!(ledger_total(&server, "g").await, (2, 2_000));
+    assert_eq!(ledger_total(&server, "money").await, (200, 200_000));
 }
 
 #[tokio::test]
