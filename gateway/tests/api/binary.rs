@@ -135,6 +135,16 @@ async fn a_data_folder_has_one_process_and_keeps_its_admin_key() {
 }
 
 #[tokio::test]
+async fn the_counters_to_alert_on_start_at_zero() {
+    let data = tempfile::tempdir().unwrap();
+    let server = Process::serve(data.path()).await;
+    let metrics = server.get("/metrics").await.is(200).body;
+    for counter in ["kupon_actor_failures_total", "kupon_cluster_evictions_total"] {
+        assert!(metrics.as_str().unwrap().contains(&format!("\n{counter} 0\n")), "{metrics}");
+    }
+}
+
+#[tokio::test]
 async fn a_store_of_a_newer_format_is_refused() {
     let data = tempfile::tempdir().unwrap();
     let store = kupon_store::embedded::open(data.path(), &Default::default()).unwrap();
