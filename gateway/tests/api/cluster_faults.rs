@@ -100,6 +100,25 @@ async fn a_write_that_timed_out_leaves_no_wrong_cache_whenever_it_lands() {
 }
 
 #[tokio::test]
+async fn a_hold_that_runs_out_before_its_own_reply_is_answered_as_closed() {
+    let node = single_node().await;
+    node.campaign("t", json!({}), &["u"]).await;
+    let held = node.faults.hold_next_commit(KeyRange::extending(&node.wallet_key("u")));
+    let land_late = async {
+        let has_landed = held.await.unwrap().deliver().await.is_ok();
+        node.clock.advance(Duration::from_secs(2));
+        node.faults.set_cut(false);
+        has_landed
+    };
+    let (reply, has_landed) = tokio::join!(node.place("u", "o", hold(&["t"], 1)), land_late);
+    if has_landed {
+        reply.is(409).has(json!({"code": "order_closed"}));
+        node.get("/v1/users/u/orders/o").await.has(json!({"status": "expired"}));
+    }
+    assert!(has_landed || std::env::var_os(kupon_store::testing::BUGGIFY_VARIABLE).is_some());
+}
+
+#[tokio::test]
 async fn two_operators_at_odds_end_in_one_plan() {
     let [a, b] = Deployment::new().cluster(["a", "b"]).await;
     let drains = join_all([a.act("/v1/cluster/nodes/a/drain"), b.act("/v1/cluster/nodes/b/drain")]).await;

@@ -21,13 +21,14 @@ pub struct Timeline {
 pub struct Life {
     pub user: usize,
     pub order: Order,
-    /// Of an attempt that was not refused.
+    /// Of an attempt that may have taken effect.
     place_sent: Duration,
     place_acknowledged: Duration,
     confirm_sent: Duration,
     confirm_acknowledged: Duration,
     cancel_sent: Duration,
     cancel_acknowledged: Duration,
+    requests: Vec<Request>,
 }
 
 impl Life {
@@ -43,6 +44,7 @@ impl Life {
             confirm_acknowledged,
             cancel_sent,
             cancel_acknowledged,
+            requests: Vec::new(),
         }
     }
 
@@ -75,7 +77,7 @@ impl Life {
             Some(_) => false,
         };
         (!is_possible).then(|| {
-            format!("order {} of user {} ends as {status:?}, against what was acknowledged", self.order.id, self.user)
+            format!("order {} of user {} ends as {status:?}, after {:?}", self.order.id, self.user, self.requests)
         })
     }
 }
@@ -88,11 +90,15 @@ impl Timeline {
                 orders.entry(order.id).or_insert_with(|| Life::new(request.user, order.clone()));
             }
         }
-        for request in history.iter().filter(|request| !matches!(request.outcome, Outcome::Refused(_))) {
+        for request in history {
             let (Action::Place(Order { id, .. }) | Action::Confirm(id) | Action::Cancel(id)) = &request.action else {
                 continue;
             };
             let Some(life) = orders.get_mut(id) else { continue };
+            life.requests.push(request.clone());
+            if !may_have_taken_effect(request) {
+                continue;
+            }
             let (sent, acknowledged) = match request.action {
                 Action::Place(_) => (&mut life.place_sent, &mut life.place_acknowledged),
                 Action::Confirm(_) => (&mut life.confirm_sent, &mut life.confirm_acknowledged),
@@ -132,6 +138,14 @@ impl Timeline {
         let is_odd = |request: &&Request| matches!(&request.outcome, Outcome::Refused(code) if !EXPECTED_REFUSALS.contains(&code.as_str()));
         violations.extend(history.iter().filter(is_odd).map(|request| format!("an unexpected refusal: {request:?}")));
         violations
+    }
+}
+
+/// A slow request can place an order, and only answer once that has expired or been cancelled.
+fn may_have_taken_effect(request: &Request) -> bool {
+    match (&request.action, &request.outcome) {
+        (Action::Place(_), Outcome::Refused(code)) => code == "order_closed",
+        (_, outcome) => !matches!(outcome, Outcome::Refused(_)),
     }
 }
 
@@ -203,6 +217,21 @@ mod tests {
             );
             assert_eq!(!violations(&[&changes[..], &[basket]].concat()).is_empty(), is_wrong);
         }
+    }
+
+    #[test]
+    fn an_order_found_closed_may_have_expired_but_a_confirmed_one_may_not() {
+        let hold = |id| Action::Place(Order { id, coupons: vec!["first"], hold_seconds: Some(1) });
+        let timeline = Timeline::of(&[
+            at(1, 0, hold(1), Outcome::Refused("order_closed".into())),
+            at(1, 1, hold(2), Outcome::Refused("coupon_refused".into())),
+            at(1, 2, hold(3), Outcome::Succeeded),
+            at(1, 2, Action::Confirm(3), Outcome::Succeeded),
+        ]);
+        assert_eq!(
+            [1, 2, 3].map(|id| timeline.orders[&id].contradicts(Some("expired")).is_some()),
+            [false, true, true]
+        );
     }
 
     #[test]
