@@ -5,5 +5,6 @@ pub mod cli;
 mod http;
 mod server;
 
-pub use api::openapi;
-pub use server::{Server, listen};
+pub use api::{openapi, price_as_json};
+pub use http::connections::{listen, serve};
+pub use server::Server;

@@ -1,23 +1,14 @@
 //! Serves one node over HTTP, and stops it without failing a request.
 
 use crate::api;
-use crate::http::observe;
-use axum::serve::ListenerExt;
+use crate::http::{connections, observe};
 use kupon_actors::Node;
 use std::{io, net::SocketAddr, time::Duration};
-use tokio::net::{TcpListener, TcpSocket};
+use tokio::net::TcpListener;
 use tokio::{task::JoinHandle, time::timeout};
 use tokio_util::sync::CancellationToken;
 
-const BACKLOG: u32 = 4_096;
 const REQUESTS_PATIENCE: Duration = Duration::from_secs(10);
-
-pub fn listen(address: SocketAddr) -> io::Result<TcpListener> {
-    let socket = if address.is_ipv4() { TcpSocket::new_v4() } else { TcpSocket::new_v6() }?;
-    socket.set_reuseaddr(true)?;
-    socket.bind(address)?;
-    socket.listen(BACKLOG)
-}
 
 pub struct Server {
     pub node: Node,
@@ -31,11 +22,9 @@ impl Server {
     pub fn start(node: Node, listener: TcpListener) -> io::Result<Self> {
         let (address, leaving, closing) = (listener.local_addr()?, CancellationToken::new(), CancellationToken::new());
         let router = api::router(node.clone(), leaving.clone());
-        let listener = listener.tap_io(|stream| _ = stream.set_nodelay(true));
-        let serve =
-            axum::serve(listener, router.into_make_service()).with_graceful_shutdown(closing.clone().cancelled_owned());
+        let serving = tokio::spawn(connections::serve(listener, router, closing.clone()));
         tokio::spawn(closing.clone().run_until_cancelled_owned(observe::fold_histograms()));
-        Ok(Self { node, address, leaving, closing, serving: tokio::spawn(async { _ = serve.await }) })
+        Ok(Self { node, address, leaving, closing, serving })
     }
 
     /// Reports not ready, hands the shards over while still answering, then finishes what is under way.

@@ -4,12 +4,51 @@ use anyhow::{Context, Result, bail, ensure};
 use bytes::Bytes;
 use reqwest::{Method, Url};
 use serde_json::Value;
-use std::path::Path;
 use std::time::{Duration, Instant};
 
 /// Longer than any pause of a node, so that what it answers on waking is seen.
 const REQUEST_PATIENCE: Duration = Duration::from_secs(15);
 const RETRY_PATIENCE: Duration = Duration::from_secs(60);
+
+/// The deployment under test.
+#[derive(Clone, clap::Args)]
+pub struct Target {
+    /// A node, or several with commas
+    #[arg(
+        long = "url",
+        value_name = "URL",
+        env = "KUPON_URL",
+        value_delimiter = ',',
+        default_value = "http://127.0.0.1:7340"
+    )]
+    pub urls: Vec<Url>,
+    /// An admin key
+    #[arg(long, env = "KUPON_KEY", hide_env_values = true)]
+    pub key: String,
+}
+
+impl Target {
+    /// For setting up and checking, through the first node.
+    pub fn api(&self) -> Result<Api> {
+        ensure!(self.key.trim().bytes().all(|byte| byte.is_ascii_graphic()), "a key is printable ASCII without spaces");
+        for url in &self.urls {
+            ensure!(url.scheme() == "http" && url.path() == "/", "{url}: give each node as http://HOST:PORT");
+        }
+        Api::new(self.urls.first().context("no node is named")?.as_str(), &self.key)
+    }
+
+    /// Fails at once, by name, if a node does not answer or does not take the key.
+    pub async fn reach(&self) -> Result<Api> {
+        let first = self.api()?;
+        for url in &self.urls {
+            let api = Api::new(url.as_str(), &self.key)?;
+            let reply = api.send(Method::GET, api.url(&["cluster"], &[]), Bytes::new()).await;
+            let reply = reply.with_context(|| format!("no answer from {url}; is `kupon serve` running?"))?;
+            ensure!(reply.succeeded(), "{url} answers {}: {}", reply.status, reply.json()["detail"]);
+        }
+        Ok(first)
+    }
+}
 
 #[derive(Clone)]
 pub struct Api {
@@ -90,22 +129,32 @@ impl Api {
     }
 
     pub async fn list(&self, path: &[&str]) -> Result<Vec<Value>> {
-        let (mut items, mut cursor) = (Vec::new(), String::new());
+        self.list_where(path, &[]).await
+    }
+
+    pub async fn list_where(&self, path: &[&str], filter: &[(&str, &str)]) -> Result<Vec<Value>> {
+        let mut items = Vec::new();
+        self.for_each(path, filter, |item| items.push(item)).await.map(|()| items)
+    }
+
+    pub async fn for_each(&self, path: &[&str], filter: &[(&str, &str)], mut visit: impl FnMut(Value)) -> Result<()> {
+        let mut cursor = String::new();
         loop {
-            let mut page =
-                self.insist(Method::GET, self.url(path, &[("limit", "1000"), ("cursor", &cursor)]), None).await?.json();
-            items.append(page["items"].as_array_mut().with_context(|| format!("cannot list /v1/{}", path.join("/")))?);
+            let url = self.url(path, &[filter, &[("limit", "1000"), ("cursor", &cursor)]].concat());
+            let mut page = self.insist(Method::GET, url, None).await?.json();
+            let items = page["items"].as_array_mut().with_context(|| format!("cannot list /v1/{}", path.join("/")))?;
+            items.drain(..).for_each(&mut visit);
             match page["next"].as_str() {
                 Some(next) => cursor = next.into(),
-                None => return Ok(items),
+                None => return Ok(()),
             }
         }
     }
 
     /// Returns the number of rows, all of which loaded.
-    pub async fn import(&self, kind: &str, file: &Path) -> Result<u64> {
+    pub async fn import(&self, kind: &str, file: impl Into<reqwest::Body>) -> Result<u64> {
         let request = self.http.post(self.url(&["imports", kind], &[])).bearer_auth(&self.key);
-        let response = request.body(tokio::fs::File::open(file).await?).send().await;
+        let response = request.body(file).send().await;
         let mut job: Value =
             response.with_context(|| format!("no answer from {}; is `kupon serve` running?", self.url))?.json().await?;
         let id = job["id"].as_str().with_context(|| format!("the import was refused: {}", job["detail"]))?.to_owned();
@@ -113,7 +162,7 @@ impl Api {
             tokio::time::sleep(Duration::from_millis(20)).await;
             job = self.get(&["jobs", &id]).await?;
         }
-        ensure!(job["status"] == "done" && job["rejected"] == 0, "{}: {}", file.display(), job["errors"][0]);
+        ensure!(job["status"] == "done" && job["rejected"] == 0, "an import of {kind}: {}", job["errors"][0]);
         Ok(job["accepted"].as_u64().unwrap_or(0))
     }
 }

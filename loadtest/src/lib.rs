@@ -1,5 +1,28 @@
-//! Replays and fault runs. It knows Kupon only by its HTTP API and its command line.
+//! Load tests and fault runs, which know Kupon by its HTTP API and its command line. Only the
+//! baselines and the pricing benchmark link its code.
 
 pub mod api;
+pub mod baselines;
+pub mod black_friday;
 pub mod chaos;
+pub mod compare;
+mod engine;
+mod files;
+mod host;
+pub mod interrupt;
+mod market;
+pub mod measure;
+pub mod pricing;
 pub mod replay;
+pub mod seed;
+mod table;
+
+use anyhow::{Result, ensure};
+use files::{create_file, open_text};
+use std::time::Duration;
+
+fn parse_duration(text: &str) -> Result<Duration> {
+    let duration = humantime::parse_duration(text)?;
+    ensure!((Duration::from_millis(10)..=Duration::from_secs(24 * 3_600)).contains(&duration), "give 10ms to 24h");
+    Ok(duration)
+}

@@ -1,14 +1,31 @@
 use clap::Parser;
-use loadtest::{chaos, replay};
+use loadtest::{baselines, black_friday, chaos, compare, measure, pricing, replay, seed};
 use std::process::ExitCode;
+
+/// The same as Kupon's, for the baselines' sake.
+#[global_allocator]
+static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
 
 /// Load and fault runs against Kupon. Exits non-zero if a check fails.
 #[derive(Parser)]
 enum Command {
+    /// Fill a deployment with a made-up market, through the public import
+    Seed(seed::Options),
+    /// Send a compressed Black Friday, or recorded requests, then audit and write a report
+    BlackFriday(black_friday::Options),
+    /// Measure one kind of work on a seeded deployment
+    Measure(measure::Options),
+    /// Start Kupon, Redis and PostgreSQL on this host, and send the same traffic to each
+    Compare(compare::Options),
+    /// Time the pricing rules alone
+    Pricing,
     /// Send recorded baskets through a running server, and compare with recorded redemptions
     Replay(replay::Options),
     /// Start a cluster on this host, break it under checkout load, and audit what happened
     Chaos(chaos::processes::Options),
+    /// What `compare` starts
+    #[command(hide = true)]
+    Baseline(baselines::Options),
 }
 
 #[tokio::main]
@@ -16,29 +33,22 @@ async fn main() -> ExitCode {
     let command = Command::parse();
     let run = async {
         match command {
+            Command::Seed(options) => seed::run(options).await,
+            Command::BlackFriday(options) => black_friday::run(options).await,
+            Command::Measure(options) => measure::run(options).await,
+            Command::Compare(options) => compare::run(options).await,
+            Command::Pricing => pricing::run(),
             Command::Replay(options) => replay::run(options).await,
             Command::Chaos(options) => chaos::processes::run(options).await,
+            Command::Baseline(options) => baselines::run(options).await,
         }
     };
-    // Dropping the run ends the processes that it started.
-    let outcome = tokio::select! {
-        outcome = run => outcome,
-        _ = interrupted() => Err(anyhow::anyhow!("interrupted")),
-    };
-    match outcome {
+    match loadtest::interrupt::unless_interrupted(run).await {
         Ok(true) => ExitCode::SUCCESS,
         Ok(false) => ExitCode::FAILURE,
         Err(error) => {
             eprintln!("error: {error:#}");
             ExitCode::FAILURE
         }
-    }
-}
-
-async fn interrupted() -> std::io::Result<()> {
-    let mut terminate = tokio::signal::unix::signal(tokio::signal::unix::SignalKind::terminate())?;
-    tokio::select! {
-        interrupt = tokio::signal::ctrl_c() => interrupt,
-        _ = terminate.recv() => Ok(()),
     }
 }

@@ -1,6 +1,6 @@
 //! `loadtest replay`: a shop's recorded baskets, priced against its own coupons.
 
-use crate::api::Api;
+use crate::{api::Api, open_text};
 use anyhow::{Context, Result, ensure};
 use bytes::Bytes;
 use futures::{StreamExt, TryStreamExt, stream};
@@ -10,8 +10,7 @@ use reqwest::{Method, Url};
 use serde::Deserialize;
 use serde_json::value::RawValue;
 use std::collections::HashMap;
-use std::fs::File;
-use std::io::{BufRead, BufReader, Read};
+use std::io::{BufRead, BufReader};
 use std::path::{Path, PathBuf};
 use std::time::{Duration, Instant};
 
@@ -82,7 +81,8 @@ pub async fn run(options: Options) -> Result<bool> {
     for (kind, name) in [("coupon-types", "coupon-types.ndjson"), ("coupons", "coupons.csv")] {
         if let Some(file) = find(folder, name).filter(|_| !options.no_import) {
             let started = Instant::now();
-            println!("Imported    {} {kind} in {:.1?}", api.import(kind, &file).await?, started.elapsed());
+            let rows = api.import(kind, tokio::fs::File::open(&file).await?).await?;
+            println!("Imported    {rows} {kind} in {:.1?}", started.elapsed());
         }
     }
 
@@ -161,21 +161,12 @@ fn find(folder: &Path, name: &str) -> Option<PathBuf> {
     [name.to_owned(), format!("{name}.gz")].into_iter().map(|name| folder.join(name)).find(|path| path.exists())
 }
 
-fn open(path: &Path) -> Result<Box<dyn Read>> {
-    let file = File::open(path)?;
-    Ok(if path.extension().is_some_and(|extension| extension == "gz") {
-        Box::new(flate2::read::MultiGzDecoder::new(file))
-    } else {
-        Box::new(file)
-    })
-}
-
 fn read_baskets(api: &Api, folder: &Path) -> Result<Vec<Request>> {
     let path = find(folder, "baskets.ndjson").with_context(|| format!("{} has no baskets.ndjson", folder.display()))?;
     let mut requests = Vec::new();
-    for (line, number) in BufReader::new(open(&path)?).lines().zip(1..) {
+    for (line, number) in BufReader::new(open_text(&path)?).lines().zip(1..) {
         let line = line?;
-        let line = line.trim_start_matches('\u{FEFF}').trim();
+        let line = line.trim();
         if !line.is_empty() {
             let Recorded { user_id, at, basket } =
                 serde_json::from_str(line).with_context(|| format!("{}, line {number}", path.display()))?;
@@ -191,6 +182,6 @@ fn read_redemptions(folder: &Path) -> Result<Vec<Redemption>> {
     let Some(path) = find(folder, "redemptions.csv") else {
         return Ok(Vec::new());
     };
-    let rows = csv::ReaderBuilder::new().trim(csv::Trim::All).from_reader(open(&path)?).into_deserialize();
+    let rows = csv::ReaderBuilder::new().trim(csv::Trim::All).from_reader(open_text(&path)?).into_deserialize();
     rows.collect::<Result<_, _>>().with_context(|| path.display().to_string())
 }

@@ -3,9 +3,9 @@ use crate::http::body::{JsonBody, compute};
 use crate::http::input::{Ids, Query, QueryInstant};
 use axum::response::{IntoResponse, Response};
 use axum::{extract::State, http::header};
-use kupon_actors::{Node, WalletView};
+use kupon_actors::Node;
 use kupon_domain::basket::{Basket, BasketSpec};
-use kupon_domain::pricing::{self, Explain, LineIndex, Reason, Share};
+use kupon_domain::pricing::{self, Explain, Holding, LineIndex, Reason, Share};
 use kupon_domain::{Id, Money, Timestamp};
 use serde::{Deserialize, Serialize, Serializer};
 use utoipa::{IntoParams, ToSchema};
@@ -132,12 +132,19 @@ pub async fn price_basket(
     let explain = if query.explain == Some(true) { Explain::Everything } else { Explain::NearMisses };
     let is_heavy =
         basket.lines.len() > LIGHT_LINES_MAX || basket.lines.len() * wallet.coupon_count() > LIGHT_MATCHES_MAX;
-    let json = compute(is_heavy, move || price(&wallet, &basket, at, explain)).await?;
+    let json = compute(is_heavy, move || price_as_json(wallet.holdings(), &basket, at, explain, wallet.stale)).await?;
     Ok(([(header::CONTENT_TYPE, header::HeaderValue::from_static("application/json"))], json).into_response())
 }
 
-fn price(wallet: &WalletView, basket: &Basket, at: Timestamp, explain: Explain) -> Vec<u8> {
-    let quote = pricing::quote(wallet.holdings(), basket, at, explain);
+/// The reply to a basket.
+pub fn price_as_json<'a>(
+    holdings: impl Iterator<Item = Holding<'a>>,
+    basket: &Basket,
+    at: Timestamp,
+    explain: Explain,
+    stale: bool,
+) -> Vec<u8> {
+    let quote = pricing::quote(holdings, basket, at, explain);
     let line_id = |line| &basket.lines[usize::from(line)].id;
     let applicable = quote.applicable.iter().map(|candidate| Applicable {
         r#type: candidate.terms.id(),
@@ -159,7 +166,7 @@ fn price(wallet: &WalletView, basket: &Basket, at: Timestamp, explain: Explain) 
         applicable: applicable.collect(),
         inapplicable: inapplicable.collect(),
         best: Best { discount, total: basket.subtotal - discount, optimal: quote.optimal, coupons: coupons.collect() },
-        stale: wallet.stale.then_some(true),
+        stale: stale.then_some(true),
     };
     let mut json = Vec::with_capacity(1_024);
     serde_json::to_writer(&mut json, &reply).expect("a reply can be written to memory");

@@ -11,6 +11,7 @@ mod ledger;
 mod orders;
 mod wallets;
 
+pub use baskets::price_as_json;
 pub use cluster::{ClusterReply, MovesReply};
 pub use jobs::JobReply;
 

@@ -1,6 +1,7 @@
 //! What all routes share: keys and roles, reading input, problems, paging and measurement.
 
 pub mod body;
+pub mod connections;
 pub mod guard;
 pub mod input;
 pub mod observe;

@@ -2,9 +2,10 @@
 //! and their satellite. Each advertises a proxy, through which a client can be cut off.
 
 use super::Options;
-use super::host::{Pids, free_address, spawn};
+use super::pids::Pids;
 use crate::chaos::proxy::{Cut, Proxy};
 use crate::chaos::{PRIMARY_ZONE, STANDBY_ZONE};
+use crate::host::{free_address, spawn};
 use anyhow::{Context, Result, ensure};
 use serde_json::Value;
 use std::net::SocketAddr;

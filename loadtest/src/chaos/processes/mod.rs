@@ -1,24 +1,25 @@
 //! `loadtest chaos`: real `kupon` and `fdbserver` processes on loopback. Linux only.
 
 mod foundationdb;
-mod host;
+mod pids;
 
 use super::proxy::{Cut, Proxy};
 use super::{ADMIN_KEY, Fault, Plan, Rig, node_name, zone_of};
+use crate::host::{self, free_address};
 use anyhow::{Context, Result, ensure};
 use async_trait::async_trait;
 use clap::ValueEnum;
 use foundationdb::FoundationDb;
-use host::{Pids, free_address, spawn};
 use nix::sys::signal::{Signal, kill};
 use nix::unistd::Pid;
+use pids::Pids;
 use std::io::Write;
 use std::path::PathBuf;
-use std::time::{Duration, Instant};
+use std::time::Duration;
 use tokio::process::{Child, Command};
 
 const LEASE: Duration = Duration::from_secs(3);
-const START_PATIENCE: Duration = Duration::from_secs(60);
+const STOP_PATIENCE: Duration = Duration::from_secs(60);
 
 #[derive(clap::Args)]
 pub struct Options {
@@ -106,7 +107,7 @@ impl Processes {
     async fn end(&mut self, node: usize, signal: Signal) -> Result<std::process::ExitStatus> {
         self.signal(node, signal)?;
         let (mut child, _proxy) = self.nodes[node].take().context("the node is not running")?;
-        Ok(tokio::time::timeout(START_PATIENCE, child.wait()).await.context("the node does not stop")??)
+        Ok(tokio::time::timeout(STOP_PATIENCE, child.wait()).await.context("the node does not stop")??)
     }
 }
 
@@ -134,20 +135,10 @@ impl Rig for Processes {
         if self.has_regions {
             command.args(["--zone", zone_of(node)]);
         }
-        let (log, started) = (self.folder.join(format!("{name}.log")), Instant::now());
-        let mut child = spawn(&mut command, &log)?;
+        let log = self.folder.join(format!("{name}.log"));
+        let mut child = host::spawn(&mut command, &log)?;
         self.pids.set(node, &child);
-        let api = crate::api::Api::new(&format!("http://{listen}"), ADMIN_KEY)?;
-        while api.send(reqwest::Method::GET, api.url(&["cluster"], &[]), Default::default()).await.is_err() {
-            let last_words =
-                || std::fs::read_to_string(&log).unwrap_or_default().lines().last().unwrap_or_default().to_owned();
-            ensure!(
-                child.try_wait()?.is_none() && started.elapsed() < START_PATIENCE,
-                "{name} did not start: {}",
-                last_words()
-            );
-            tokio::time::sleep(Duration::from_millis(50)).await;
-        }
+        host::wait_for_http(&mut child, &log, listen).await?;
         self.nodes[node] = Some((child, proxy));
         Ok(format!("http://{listen}"))
     }

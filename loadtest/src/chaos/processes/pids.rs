@@ -1,29 +1,13 @@
-//! Ports, child processes, and which of them is behind a connection.
+//! Which process is behind a connection.
 
 use crate::chaos::proxy::Identify;
-use anyhow::{Context, Result};
 use parking_lot::Mutex;
 use std::collections::HashMap;
 use std::fs;
-use std::net::{Ipv4Addr, SocketAddr, TcpListener};
+use std::net::SocketAddr;
 use std::path::Path;
 use std::sync::Arc;
-use tokio::process::{Child, Command};
-
-/// Below the ports that the kernel hands out, so that none is taken while its process restarts.
-const PORTS: std::ops::Range<u16> = 20_000..32_000;
-
-pub fn free_address() -> Result<SocketAddr> {
-    let mut attempts = (0..100).map(|_| TcpListener::bind((Ipv4Addr::LOCALHOST, rand::random_range(PORTS))));
-    Ok(attempts.find_map(Result::ok).context("no free port")?.local_addr()?)
-}
-
-/// The child ends when it is dropped.
-pub fn spawn(command: &mut Command, log: &Path) -> Result<Child> {
-    let log = fs::File::options().create(true).append(true).open(log)?;
-    let child = command.stdout(log.try_clone()?).stderr(log).kill_on_drop(true).spawn();
-    child.with_context(|| format!("cannot run {}", command.as_std().get_program().display()))
-}
+use tokio::process::Child;
 
 /// By node. FoundationDB gives all clients the same addresses, so a proxy tells them apart by process.
 #[derive(Clone, Default)]

@@ -1,0 +1,95 @@
+//! The comparisons of baskets.
+
+use super::Options;
+use super::results::{Goal, Results};
+use super::rounds::{median, take_turns};
+use super::servers::Contender;
+use crate::market::{self, User, scatter};
+use crate::measure::{
+    self, BASKET_CONNECTIONS, Baskets, HOT_SHOPPERS, LINES, OPEN_CONNECTIONS, Pace, Shoppers, send_all,
+};
+use anyhow::{Result, ensure};
+use reqwest::Method;
+
+const BASKETS_CHECKED: u64 = 500;
+
+/// A baseline that answered with less would be quick for the wrong reason.
+pub async fn check_agreement(options: &Options, kupon: &Contender, baselines: [&Contender; 2]) -> Result<()> {
+    let (kupon, baselines) = (kupon.target.api()?, [baselines[0].target.api()?, baselines[1].target.api()?]);
+    for number in 0..BASKETS_CHECKED {
+        let (user, mut basket) = (User(scatter(number, options.market.users())), Vec::new());
+        market::write_basket(&mut basket, user, number, LINES);
+        let (path, basket) = (["users", &user.to_string(), "basket"], serde_json::from_slice(&basket)?);
+        let mut expected = kupon.call(Method::POST, &path, Some(&basket)).await?;
+        expected.as_object_mut().and_then(|fields| fields.remove("stale"));
+        for baseline in &baselines {
+            let reply = baseline.call(Method::POST, &path, Some(&basket)).await?;
+            ensure!(reply == expected, "a baseline answers {reply} to {user}, and Kupon {expected}");
+        }
+    }
+    Ok(())
+}
+
+fn hot_shoppers(options: &Options) -> Shoppers {
+    Shoppers::Typical(HOT_SHOPPERS.min(options.market.typical_users()))
+}
+
+fn warm(options: &Options, contender: &Contender) -> Result<()> {
+    send_all(&contender.target, BASKET_CONNECTIONS, &mut Baskets::once_each(options.market, hot_shoppers(options)))
+        .map(drop)
+}
+
+fn flat_out(options: &Options, contender: &Contender) -> Result<crate::engine::Record> {
+    let mut baskets = Baskets::new(options.market, hot_shoppers(options), Pace::flat_out(options.duration));
+    send_all(&contender.target, BASKET_CONNECTIONS, &mut baskets)
+}
+
+/// `uncached` keeps no wallet, so that every basket reads its store.
+pub async fn cold(options: &Options, uncached: &Contender, postgres: &Contender, results: &mut Results) -> Result<()> {
+    let contenders = [("Kupon", uncached), ("PostgreSQL", postgres)];
+    contenders.iter().try_for_each(|(_, contender)| warm(options, contender))?;
+    let runs = take_turns("cold baskets", options.rounds, contenders, async |_, to| flat_out(options, to)).await?;
+    results.judge("cold baskets, times PostgreSQL", runs[0].per_second / runs[1].per_second, Goal::AtLeast(1.0));
+    results.runs.extend(runs);
+    Ok(())
+}
+
+/// Returns Kupon's peak.
+pub async fn hot(
+    options: &Options,
+    kupon: &Contender,
+    ceiling: &Contender,
+    redis: &Contender,
+    results: &mut Results,
+) -> Result<f64> {
+    let contenders = [("Kupon", kupon), ("ceiling", ceiling), ("Redis", redis)];
+    contenders.iter().try_for_each(|(_, contender)| warm(options, contender))?;
+    let runs = take_turns("hot baskets", options.rounds, contenders, async |_, to| flat_out(options, to)).await?;
+    let [peak, ceiling, redis] = runs.each_ref().map(|run| run.per_second);
+    results.judge("hot baskets, times Redis", peak / redis, Goal::AtLeast(1.5));
+    results.judge("hot baskets, share of the ceiling", peak / ceiling, Goal::AtLeast(0.7));
+    results.runs.extend(runs);
+    Ok(peak)
+}
+
+/// Alone, and while a campaign is issued to every user.
+pub async fn at_half_of_peak(options: &Options, kupon: &Contender, peak: f64, results: &mut Results) -> Result<()> {
+    let (baskets, mut issued) = (|pace| Baskets::new(options.market, hot_shoppers(options), pace), Vec::new());
+    let send = async |turn, kupon: &Contender| {
+        if turn == 0 {
+            return send_all(&kupon.target, OPEN_CONNECTIONS, &mut baskets(Pace::steady(peak / 2.0, options.duration)));
+        }
+        let (rate, record) = measure::issue_beside(&kupon.target, options.market.users(), baskets, peak / 2.0).await?;
+        ensure!(record.counts().unserved() == 0, "baskets failed during an issue: {:?}", record.counts());
+        issued.push(rate);
+        Ok(record)
+    };
+    let runs =
+        take_turns("baskets at half of peak", options.rounds, [("Kupon", kupon), ("Kupon, issuing", kupon)], send)
+            .await?;
+    results.judge("basket p99 at half of peak, ms", runs[0].p99_ms, Goal::AtMost(2.0));
+    results.judge("coupons issued a second meanwhile", median(issued), Goal::AtLeast(60_000.0));
+    results.judge("basket p99 while issuing, times that", runs[1].p99_ms / runs[0].p99_ms, Goal::AtMost(2.0));
+    results.runs.extend(runs);
+    Ok(())
+}

@@ -1,0 +1,92 @@
+//! `loadtest compare`: the same traffic against Kupon and the usual designs, on this host.
+
+mod baskets;
+mod checkouts;
+mod results;
+mod rounds;
+mod servers;
+
+pub use servers::debian_postgres;
+
+use crate::market::Market;
+use crate::measure::fresh_name;
+use crate::seed;
+use anyhow::{Context, Result, ensure};
+use results::Results;
+use servers::Servers;
+use std::os::unix::fs::PermissionsExt;
+use std::{path::PathBuf, time::Duration};
+
+#[derive(clap::Args)]
+pub struct Options {
+    #[command(flatten)]
+    market: Market,
+    /// The length of a round
+    #[arg(long, default_value = "5s", value_parser = crate::parse_duration)]
+    duration: Duration,
+    /// Each figure is the median of so many rounds
+    #[arg(long, default_value_t = 3, value_parser = clap::value_parser!(u64).range(1..=99))]
+    rounds: u64,
+    /// Compare checkouts on this throwaway FoundationDB instead. The run leaves its keys there
+    #[arg(long, value_name = "CLUSTER_FILE")]
+    fdb: Option<PathBuf>,
+    /// Write the results to this file too
+    #[arg(long)]
+    json: Option<PathBuf>,
+    /// Where the servers keep their data meanwhile. It must be a real disk, or no write waits for one
+    #[arg(long, default_value = "/var/tmp")]
+    data: PathBuf,
+    /// The kupon binary [default: the one beside this program]
+    #[arg(long)]
+    kupon: Option<PathBuf>,
+    #[arg(long, default_value = "redis-server")]
+    redis_server: PathBuf,
+    /// The folder with initdb and postgres [default: the newest in /usr/lib/postgresql]
+    #[arg(long)]
+    postgres_bin: Option<PathBuf>,
+}
+
+/// Fails on a wrong answer, not on a missed target.
+pub async fn run(options: Options) -> Result<bool> {
+    ensure!(options.fdb.is_none() || cfg!(feature = "fdb"), "--fdb: build with `--workspace --features fdb`");
+    let json = options.json.as_deref().map(crate::create_file).transpose()?;
+    // PostgreSQL may run as another user, who has to pass through it.
+    let mut folder = tempfile::Builder::new();
+    let folder =
+        folder.prefix("kupon-compare-").permissions(PermissionsExt::from_mode(0o711)).tempdir_in(&options.data);
+    let folder = folder.context("--data")?;
+    let servers =
+        Servers { options: &options, folder: &folder.path().canonicalize()?, namespace: fresh_name("compare") };
+    let mut results = Results::default();
+    eprintln!("Loading {} coupons into each design", options.market.coupons);
+    if options.fdb.is_some() {
+        let kupon = servers.kupon(&[]).await?;
+        seed::fill(&kupon.target.api()?, options.market).await?;
+        checkouts::on_foundationdb(&servers, &kupon, &mut results).await?;
+        kupon.stop().await?;
+    } else {
+        on_embedded(&servers, &mut results).await?;
+    }
+    println!("\n{results}");
+    json.map(|file| serde_json::to_writer_pretty(file, &results)).transpose()?;
+    Ok(true)
+}
+
+async fn on_embedded(servers: &Servers<'_>, results: &mut Results) -> Result<()> {
+    let (options, redis, postgres) = (servers.options, servers.redis().await?, servers.postgres().await?);
+    let uncached = servers.kupon(&["--cache", "0"]).await?;
+    seed::fill(&uncached.target.api()?, options.market).await?;
+    baskets::check_agreement(options, &uncached, [&redis, &postgres]).await?;
+    baskets::cold(options, &uncached, &postgres, results).await?;
+    uncached.stop().await?;
+
+    let (kupon, ceiling) = (servers.kupon(&[]).await?, servers.baseline("ceiling", String::new(), None).await?);
+    let peak = baskets::hot(options, &kupon, &ceiling, &redis, results).await?;
+    baskets::at_half_of_peak(options, &kupon, peak, results).await?;
+    let peak = checkouts::against_postgres(options, &kupon, &postgres, results).await?;
+    checkouts::overload(options, &kupon, peak, results).await?;
+    for contender in [kupon, ceiling, redis, postgres] {
+        contender.stop().await?;
+    }
+    Ok(())
+}
