@@ -82,7 +82,7 @@ impl Node {
             return known;
         }
         // Another node may have made the key a moment ago.
-        _ = self.terms.catch_up_within(PATIENCE / 2).await;
+        _ = Box::pin(self.terms.catch_up_within(PATIENCE / 2)).await;
         self.terms.role(&hash)
     }
 

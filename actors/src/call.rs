@@ -46,16 +46,21 @@ impl Reply {
 impl Node {
     /// Sends `call` to the owner of `shard`, following the shard if it moves.
     pub(crate) async fn route(&self, shard: ShardId, call: Call, patience: Duration) -> Result<Reply, Error> {
-        let deadline = Instant::now() + patience;
+        let (deadline, mut silent) = (Instant::now() + patience, None);
         loop {
             let owner = if self.shards.get(shard).is_some() { None } else { self.cluster.remote_owner(shard) };
             let outcome = match owner {
-                Some(owner) => self.call_peer(&owner, &call, deadline).await,
+                // What is rare or remote is boxed, so that a local call's future stays small.
+                Some(owner) => match Box::pin(self.exchange(&owner, &call, deadline)).await {
+                    // The unanswered call may yet reach that node and succeed, so this refusal is not final.
+                    Ok(Err(Error::Order(_))) if silent == Some(owner.incarnation) => Err(Error::TimedOut),
+                    answer => answer.inspect_err(|_| silent = Some(owner.incarnation)).flatten(),
+                },
                 None => self.perform(call.clone(), deadline).await,
             };
             match outcome {
                 Err(Error::NoOwner(_)) if Instant::now() + REPLY_MARGIN * 2 < deadline => {
-                    self.cluster.wait_for_news().await
+                    Box::pin(self.cluster.wait_for_news()).await
                 }
                 outcome => return outcome,
             }
@@ -63,19 +68,24 @@ impl Node {
     }
 
     pub(crate) async fn call_peer(&self, peer: &Member, call: &Call, deadline: Instant) -> Result<Reply, Error> {
+        self.exchange(peer, call, deadline).await.flatten()
+    }
+
+    /// The outer error says that no answer came.
+    async fn exchange(&self, peer: &Member, call: &Call, deadline: Instant) -> Result<Result<Reply, Error>, Error> {
         let patience = deadline.duration_since(Instant::now()).saturating_sub(REPLY_MARGIN);
         let no_answer = |cause: &dyn std::fmt::Display| Error::NoOwner(format!("node {:?}: {cause}", peer.name));
         let request = postcard::to_stdvec(&(patience, call)).map_err(|error| no_answer(&error))?;
         let reply = timeout_at(deadline, self.cluster.call(peer, request.into())).await;
         let reply = reply.map_err(|_| no_answer(&"no answer in time"))?.map_err(|error| no_answer(&error))?;
-        postcard::from_bytes(&reply).map_err(|error| no_answer(&error))?
+        postcard::from_bytes(&reply).map_err(|error| no_answer(&error))
     }
 
     async fn perform(&self, call: Call, deadline: Instant) -> Result<Reply, Error> {
         match call {
             Call::Shard(shard, task) => self.run_in_shard(shard, task, deadline).await,
             Call::Commit(group, change) => Ok(Reply::Verdict(self.commit_for_group(group, change, deadline).await?)),
-            Call::EditGroup(edit) => self.edit_group_here(&edit, deadline).await,
+            Call::EditGroup(edit) => Box::pin(self.edit_group_here(&edit, deadline)).await,
             Call::Report => Ok(Reply::Report(self.report())),
         }
     }

@@ -16,7 +16,20 @@ impl Record for Events {}
 
 #[derive(Debug, Clone, Serialize, Deserialize)]
 pub(crate) enum Event {
-    Issued { user: Id, type_number: TypeNumber, count: u32, grant: GrantId },
-    Order { user: Id, order: Id, was: Option<OrderStatus>, is: OrderStatus },
-    Refund { user: Id, order: Id, refund: Id },
+    /// By user: each type, and how many of it.
+    Issued {
+        grant: GrantId,
+        coupons: Vec<(Id, Vec<(TypeNumber, u32)>)>,
+    },
+    Order {
+        user: Id,
+        order: Id,
+        was: Option<OrderStatus>,
+        is: OrderStatus,
+    },
+    Refund {
+        user: Id,
+        order: Id,
+        refund: Id,
+    },
 }

@@ -34,7 +34,10 @@ fn order_records() -> Vec<(&'static str, Vec<u8>, bytes::Bytes)> {
     let returned = json::parse::<RefundSpec>(br#"{"lines": [{"id": "a", "quantity": 1}]}"#).unwrap().check().unwrap();
     let mut before = Wallet::default();
     before.add(Coupon::new(NUMBER, GRANT, NOW), 2);
-    let holding = |_: &Id| Some(Holding { terms: &terms, coupons: before.coupons(), headroom: Headroom::UNLIMITED });
+    before.add(Coupon::new(TypeNumber(7_000), GrantId([9; 7]), NOW), 1);
+    before.listed_by = Some(NOW);
+    let holding =
+        |_: &Id| Some(Holding { terms: &terms, coupons: before.of_type(NUMBER), headroom: Headroom::UNLIMITED });
     let (mut order, mut wallet, _) = order::place(&request, &before, holding, NOW).unwrap();
     order.confirm(&mut wallet).unwrap();
     let (refund, mut effects) = order.refund(&returned, &mut wallet).unwrap();
@@ -42,7 +45,7 @@ fn order_records() -> Vec<(&'static str, Vec<u8>, bytes::Bytes)> {
     let entry = LedgerEntry { at: NOW, kind, user: Some(id("u")), order: id("o"), currency, funding };
     let body = Body::Inline(serde_json::to_vec(terms.spec()).unwrap().into());
     let events = vec![
-        Event::Issued { user: id("u"), type_number: NUMBER, count: 2, grant: GRANT },
+        Event::Issued { grant: GRANT, coupons: vec![(id("u"), vec![(NUMBER, 2)])] },
         Event::Order { user: id("u"), order: id("o"), was: None, is: order.status },
         Event::Refund { user: id("u"), order: id("o"), refund: id("r") },
     ];
@@ -115,6 +118,6 @@ fn keys_and_records_keep_their_bytes() {
 
 #[test]
 fn a_record_of_a_later_version_is_refused() {
-    assert!(decode::<Stored<Wallet>>(&[1, 0, 0, 0]).is_ok());
-    assert!(decode::<Stored<Wallet>>(&[2, 0, 0, 0]).is_err());
+    assert!(decode::<Stored<Wallet>>(&[1, 0, 0, 0, 0]).is_ok());
+    assert!(decode::<Stored<Wallet>>(&[2, 0, 0, 0, 0]).is_err());
 }

@@ -6,7 +6,7 @@ use kupon_domain::order::{Order, Refund};
 use kupon_domain::wallet::{GrantId, Wallet};
 use kupon_domain::{Id, Timestamp};
 use kupon_store::record::Record;
-use kupon_store::tuple::{pack, unpack};
+use kupon_store::tuple::{TuplePack, pack, pack_into, unpack};
 use kupon_store::{Key, KeyRange, StoreError};
 use serde::{Deserialize, Serialize};
 use std::sync::Arc;
@@ -23,17 +23,24 @@ impl Record for Stored<Wallet> {}
 impl Record for Stored<Order> {}
 impl Record for Stored<Refund> {}
 
+/// As `pack`, with room from the start, for the keys that every order needs.
+fn pack_quickly(tuple: &impl TuplePack) -> Key {
+    let mut key = Vec::with_capacity(64);
+    pack_into(tuple, &mut key);
+    key
+}
+
 pub(crate) fn format() -> Key {
     pack(&("format",))
 }
 
 /// The shard comes first, so that a shard's bulk writes are neighbours.
 pub(crate) fn wallet(shard: ShardId, user: &str) -> Key {
-    pack(&("w", shard.0, user))
+    pack_quickly(&("w", shard.0, user))
 }
 
 pub(crate) fn order(user: &str, order: &str) -> Key {
-    pack(&("order", user, order))
+    pack_quickly(&("order", user, order))
 }
 
 pub(crate) fn refund(user: &str, order: &str, refund: &str) -> Key {

@@ -9,7 +9,7 @@ use kupon_cluster::{Cluster, JoinError};
 use kupon_store::{Priority, Store, StoreError, Transaction, Urgency};
 use ractor::{Actor, ActorRef};
 use std::{ops::Deref, sync::Arc, time::Duration};
-use tokio::sync::Notify;
+use tokio::{runtime::Handle, sync::Notify};
 use tokio_util::{sync::CancellationToken, task::TaskTracker};
 
 /// What a client's request may take, routing and retries included.
@@ -27,7 +27,11 @@ pub struct Settings {
     pub cache_idle_max: Duration,
     /// For orders, and separately for loads of cold wallets.
     pub requests_waiting_max: usize,
+    /// Few, so that bulk work cannot fill the store's queue ahead of checkouts.
+    pub grants_at_once_max: usize,
     pub log_caps: kupon_store::log::Caps,
+    /// Where imports and grants run. Without it, they run beside the actors.
+    pub bulk_runtime: Option<Handle>,
     /// Takes out the checks of epoch and wallet version. Set by `KUPON_SABOTAGE=unfenced`.
     #[cfg(feature = "sabotage")]
     pub unfenced: bool,
@@ -41,7 +45,9 @@ impl Default for Settings {
             cache_bytes_max: 1 << 30,
             cache_idle_max: Duration::from_secs(30 * 60),
             requests_waiting_max: 4_096,
+            grants_at_once_max: 8,
             log_caps: kupon_store::log::Caps { age: Duration::from_secs(3 * 24 * 3_600), bytes: 1 << 30 },
+            bulk_runtime: None,
             #[cfg(feature = "sabotage")]
             unfenced: std::env::var("KUPON_SABOTAGE").is_ok_and(|sabotage| sabotage == "unfenced"),
         }
@@ -95,6 +101,7 @@ impl Deref for Node {
 }
 
 impl Node {
+    /// Its actors and chores run on the runtime that calls this.
     pub async fn start(store: Store, config: kupon_cluster::Config, settings: Settings) -> Result<Self, StartError> {
         stamp_format(&store).await?;
         // Terms load before the node joins, so that it is given no shard that it cannot serve.
@@ -123,6 +130,12 @@ impl Node {
     /// Runs `task` until it ends or the node stops.
     pub(crate) fn spawn(&self, task: impl Future<Output = ()> + Send + 'static) {
         self.tasks.spawn(self.stopping.clone().run_until_cancelled_owned(task));
+    }
+
+    /// As `spawn`, for work that must not hold up shoppers.
+    pub(crate) fn spawn_bulk(&self, task: impl Future<Output = ()> + Send + 'static) {
+        let _runtime = self.settings.bulk_runtime.as_ref().map(Handle::enter);
+        self.spawn(task);
     }
 
     /// The cause, once only a restart can mend this node.

@@ -28,7 +28,7 @@ impl FromStr for Id {
         if text.is_empty() || text.len() > ID_BYTES_MAX {
             return Err(format!("an id is 1 to {ID_BYTES_MAX} bytes, and this one has {}", text.len()));
         }
-        if text.chars().any(char::is_control) {
+        if !text.bytes().all(|byte| matches!(byte, b' '..=b'~')) && text.chars().any(char::is_control) {
             return Err(format!("an id has no control characters, and {text:?} has one"));
         }
         Ok(Self(text.into()))

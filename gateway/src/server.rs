@@ -20,9 +20,13 @@ pub struct Server {
 
 impl Server {
     pub fn start(node: Node, listener: TcpListener) -> io::Result<Self> {
+        Self::start_limited(node, listener, connections::CONNECTIONS_DEFAULT)
+    }
+
+    pub fn start_limited(node: Node, listener: TcpListener, connections_max: u32) -> io::Result<Self> {
         let (address, leaving, closing) = (listener.local_addr()?, CancellationToken::new(), CancellationToken::new());
         let router = api::router(node.clone(), leaving.clone());
-        let serving = tokio::spawn(connections::serve(listener, router, closing.clone()));
+        let serving = tokio::spawn(connections::serve(listener, router, connections_max, closing.clone()));
         tokio::spawn(closing.clone().run_until_cancelled_owned(observe::fold_histograms()));
         Ok(Self { node, address, leaving, closing, serving })
     }

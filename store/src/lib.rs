@@ -4,6 +4,7 @@
 //! On top sit four plain structures: versioned records, large blobs, logs and timed deletion.
 
 mod backend;
+pub mod background;
 pub mod blob;
 pub mod embedded;
 mod error;

@@ -8,6 +8,8 @@ use bytes::Bytes;
 use serde::{Serialize, de::DeserializeOwned};
 
 const HEADER_BYTES: usize = 2;
+/// Room for a wallet or an order, so that the buffer seldom has to grow.
+const USUAL_BYTES_MAX: usize = 512;
 /// Sorts after every tuple and before FoundationDB's own keys.
 const OVERFLOW_SPACE: u8 = 0xFE;
 
@@ -24,7 +26,9 @@ impl Record for u32 {}
 impl Record for u64 {}
 
 pub fn encode<R: Record>(record: &R) -> Bytes {
-    postcard::to_extend(record, vec![R::VERSION, 0]).expect("a record can be encoded").into()
+    let mut bytes = Vec::with_capacity(USUAL_BYTES_MAX);
+    bytes.extend([R::VERSION, 0]);
+    postcard::to_extend(record, bytes).expect("a record can be encoded").into()
 }
 
 /// Decodes a record that has no overflow.

@@ -7,11 +7,12 @@ use crate::layout::{self, Stored};
 use crate::shard::Turn;
 use crate::terms::Types;
 use foldhash::HashMap;
+use kupon_domain::coupon_type::TypeNumber;
 use kupon_domain::limits::WALLET_LIVE_COUPONS_MAX;
 use kupon_domain::wallet::{Coupon, CouponStatus, GrantId, Wallet};
 use kupon_domain::{Id, Timestamp};
 use kupon_store::record::{Record, encode};
-use kupon_store::{Key, Priority, StoreError, Transaction};
+use kupon_store::{Key, Priority, StoreError, Transaction, background};
 use serde::{Deserialize, Serialize};
 use std::sync::Arc;
 
@@ -22,7 +23,7 @@ const TRANSACTION_BYTES_AIM: usize = 1 << 20;
 #[derive(Default, Serialize, Deserialize)]
 pub(crate) struct Tally(pub Vec<u64>);
 
-/// The users who got coupons in one transaction, filed under the earliest of those coupons' ends.
+/// The users whose first end one transaction brought forward, filed under the earliest of those ends.
 #[derive(Serialize, Deserialize)]
 pub(crate) struct Expiring(pub Vec<Id>);
 
@@ -36,7 +37,8 @@ struct Round<'a> {
     grant: GrantId,
     now: Timestamp,
     given: Vec<Option<u32>>,
-    events: Vec<Event>,
+    issued: Vec<(Id, Vec<(TypeNumber, u32)>)>,
+    expiring: Vec<Id>,
     /// Read ahead for the items being served.
     tallies: HashMap<Key, Tally>,
     earliest_end: Option<Timestamp>,
@@ -83,17 +85,17 @@ impl Turn {
         if !self.is_current(transaction).await? {
             return Ok(None);
         }
-        let (types, now, (given, events, tallies)) =
-            (self.node.terms.types(), self.node.clock.now(), Default::default());
-        let mut round = Round { transaction, types, grant, now, given, events, tallies, earliest_end: None };
-        let (mut served, mut changed, mut bytes) = (Vec::new(), Vec::new(), 0);
+        let (types, now) = (self.node.terms.types(), self.node.clock.now());
+        let (given, issued, expiring, tallies, earliest_end) = Default::default();
+        let mut round = Round { transaction, types, grant, now, given, issued, expiring, tallies, earliest_end };
+        let (mut served, mut bytes) = (Vec::new(), 0);
         'reading: for chunk in by_user.chunks(WALLETS_A_READ) {
             let users: Vec<_> = chunk.iter().map(|items| items[0].user.clone()).collect();
             let (wallets, ()) = futures::try_join!(self.read_wallets(transaction, &users), round.read_tallies(chunk))?;
             for ((user, items), mut wallet) in users.into_iter().zip(chunk).zip(wallets) {
+                background::step();
                 if round.serve(items, Arc::make_mut(&mut wallet)) {
                     transaction.save(self.wallet_key(&user), &Stored(wallet.clone()));
-                    changed.push(user.clone());
                 }
                 bytes += wallet.heap_bytes();
                 served.push((user, wallet));
@@ -103,8 +105,10 @@ impl Turn {
             }
         }
         if let Some(due) = round.earliest_end {
-            transaction.append(&layout::expiries(self.tenure.shard, due), encode(&Expiring(changed)));
-            EVENTS.append(transaction, now.millis(), Events(round.events));
+            transaction.append(&layout::expiries(self.tenure.shard, due), encode(&Expiring(round.expiring)));
+        }
+        if !round.issued.is_empty() {
+            EVENTS.append(transaction, now.millis(), Events(vec![Event::Issued { grant, coupons: round.issued }]));
         }
         Ok(Some((served, round.given)))
     }
@@ -122,7 +126,7 @@ impl Round<'_> {
 
     /// Says whether the wallet changed.
     fn serve(&mut self, items: &[GrantItem], wallet: &mut Wallet) -> bool {
-        let before = wallet.coupons().len();
+        let (mut issued, listed_by) = (Vec::with_capacity(items.len()), wallet.listed_by);
         for item in items {
             let owned = wallet.of_type(item.type_number);
             let (count, from_grant) =
@@ -135,26 +139,28 @@ impl Round<'_> {
             let fits = giving == 0 || self.has_room(wallet, giving);
             if fits && giving > 0 {
                 self.give(item, giving, wallet);
+                issued.push((item.type_number, giving));
             }
             self.given.push(fits.then_some(from_grant + giving));
         }
-        let has_changed = wallet.coupons().len() > before;
-        wallet.version += u64::from(has_changed);
-        has_changed
+        if issued.is_empty() {
+            return false;
+        }
+        if wallet.listed_by != listed_by {
+            self.expiring.push(items[0].user.clone());
+            self.earliest_end = self.earliest_end.into_iter().chain(wallet.listed_by).min();
+        }
+        self.issued.push((items[0].user.clone(), issued));
+        wallet.version += 1;
+        true
     }
 
-    fn give(&mut self, item: &GrantItem, count: u32, wallet: &mut Wallet) {
+    fn give(&self, item: &GrantItem, count: u32, wallet: &mut Wallet) {
         let coupon = Coupon::new(item.type_number, self.grant, self.now);
         wallet.add(coupon, count as usize);
         // Too early is harmless, since whoever reads the index checks the ends again.
         let end = self.types.get(item.type_number).map_or(self.now, |entry| entry.terms.end_of(coupon.issued_at()));
-        self.earliest_end = Some(self.earliest_end.map_or(end, |earliest| earliest.min(end)));
-        self.events.push(Event::Issued {
-            user: item.user.clone(),
-            type_number: item.type_number,
-            count,
-            grant: self.grant,
-        });
+        wallet.listed_by = Some(wallet.listed_by.map_or(end, |listed_by| listed_by.min(end)));
     }
 
     /// How many lines of the import so far name this user and type.

@@ -21,8 +21,10 @@ use kupon_domain::{Id, wallet::GrantId};
 use serde::{Deserialize, Serialize};
 use std::sync::Arc;
 
-/// So many events fit in one log entry whatever their ids.
-const BATCH_ITEMS_MAX: usize = 600;
+/// Few, since a checkout of any of them waits for the batch.
+const BATCH_USERS_MAX: usize = 128;
+/// So many fit in one log entry, whatever their users' ids.
+const BATCH_ITEMS_MAX: usize = 2_048;
 const BATCHES_AT_ONCE: usize = 8;
 
 #[derive(Debug, Clone, Serialize, Deserialize)]
@@ -78,10 +80,12 @@ impl Node {
     ) -> Result<Vec<(GrantItem, Option<u32>)>, Error> {
         items.sort_by(|a, b| a.user.cmp(&b.user));
         let (shard, mut given) = (self.cluster.shard_of(&items[0].user), Vec::with_capacity(items.len()));
-        for items in items.chunks(BATCH_ITEMS_MAX) {
-            let task = Task::Grant(Arc::new(GrantBatch { grant, items: items.to_vec() }));
+        while given.len() < items.len() {
+            let rest = &items[given.len()..items.len().min(given.len() + BATCH_ITEMS_MAX)];
+            let count = rest.chunk_by(|a, b| a.user == b.user).take(BATCH_USERS_MAX).map(<[_]>::len).sum();
+            let task = Task::Grant(Arc::new(GrantBatch { grant, items: rest[..count].to_vec() }));
             match self.route(shard, Call::Shard(shard, task), BULK_PATIENCE).await? {
-                Reply::Granted(counts) => given.extend(counts),
+                Reply::Granted(counts) if counts.len() == count => given.extend(counts),
                 other => return Err(other.unexpected()),
             }
         }

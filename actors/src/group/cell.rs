@@ -7,7 +7,11 @@ use parking_lot::Mutex;
 use serde::{Deserialize, Serialize};
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::Relaxed};
+use std::time::{Duration, Instant};
 use tokio_util::sync::{CancellationToken, DropGuard};
+
+/// How long a group follows another after an order drew on both.
+const FOLLOWING: Duration = Duration::from_secs(2);
 
 /// As much of a group as a basket needs.
 #[derive(Debug, Clone, Serialize, Deserialize)]
@@ -25,6 +29,8 @@ pub(crate) struct GroupCell {
     revision: Mutex<u64>,
     has_uses: AtomicBool,
     budget_left: AtomicU64,
+    /// The group whose actor takes this one's changes, and since when.
+    leader: Mutex<Option<(Id, Instant)>>,
     /// Cancelled when the last transaction to queue for this group has finished.
     last_turn: Mutex<Option<CancellationToken>>,
 }
@@ -37,6 +43,7 @@ impl GroupCell {
             revision: Mutex::new(0),
             has_uses: AtomicBool::new(true),
             budget_left: AtomicU64::new(u64::MAX),
+            leader: Mutex::new(None),
             last_turn: Mutex::new(None),
         })
     }
@@ -53,6 +60,20 @@ impl GroupCell {
             self.budget_left.store(standing.budget_left.map_or(u64::MAX, |left| left.0), Relaxed);
         }
     }
+}
+
+/// The group whose actor should commit a change that draws on `groups`.
+///
+/// A group that is drawn on together with a busier one sends all of its changes there for a while,
+/// since its own actor could only wait for that one, or conflict with it.
+pub(super) fn choose_leader(groups: &[Arc<GroupCell>], now: Instant) -> Option<Id> {
+    let busiest = groups.iter().max_by_key(|group| group.draws.heat())?;
+    let followed = busiest.leader.lock().clone().filter(|(_, since)| now < *since + FOLLOWING);
+    let leader = followed.map_or_else(|| busiest.id.clone(), |(leader, _)| leader);
+    for group in groups.iter().filter(|group| group.id != busiest.id) {
+        *group.leader.lock() = Some((leader.clone(), now));
+    }
+    Some(leader)
 }
 
 /// Has this node's transactions on the same groups run one after another instead of conflicting,
@@ -73,5 +94,21 @@ impl Turns {
             finished.cancelled().await;
         }
         turn
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_group_follows_a_busier_one_only_while_they_are_drawn_on_together() {
+        let ([hot, seller], now) = (["hot", "seller"].map(|id| GroupCell::new(&id.parse().unwrap())), Instant::now());
+        let leader = |groups: &[Arc<GroupCell>], at| choose_leader(groups, at).unwrap().to_string();
+        let alone = std::slice::from_ref(&seller);
+        hot.draws.mark();
+        assert_eq!(leader(alone, now), "seller");
+        assert_eq!(leader(&[hot, seller.clone()], now), "hot");
+        assert_eq!([leader(alone, now), leader(alone, now + FOLLOWING)], ["hot", "seller"]);
     }
 }

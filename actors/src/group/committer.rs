@@ -3,7 +3,7 @@
 //! Changes that touch no group go to an actor of the same kind, one a shard. Safety does not depend
 //! on there being only one actor for a group: that only saves conflicts.
 
-use super::cell::Turns;
+use super::cell::{Turns, choose_leader};
 use super::{Change, Verdict};
 use crate::call::{Call, Reply};
 use crate::{Error, Node, Settings};
@@ -71,21 +71,19 @@ impl Committers {
 }
 
 impl Node {
-    /// Hands `change` to the actor of its busiest group, on that group's node unless `stay_local`.
+    /// Hands `change` to the actor of the group that leads its own, on that group's node unless `stay_local`.
     pub(crate) async fn commit(&self, change: Change, stay_local: bool, deadline: Instant) -> Result<Verdict, Error> {
         let groups: Vec<_> = change.draws.iter().map(|draw| self.terms.group(&draw.group)).collect();
         groups.iter().for_each(|group| group.draws.mark());
         let change = Arc::new(change);
-        let Some(busiest) = groups.iter().max_by_key(|group| group.draws.heat()).map(|group| group.id.clone()) else {
+        let Some(leader) = choose_leader(&groups, std::time::Instant::now()) else {
             return self.join_batch(Seat::Shard(change.tenure.shard), change, deadline).await;
         };
-        let Some(home) = self.cluster.remote_owner(self.cluster.shard_of(&busiest)).filter(|_| !stay_local) else {
-            return self.commit_for_group(busiest, change, deadline).await;
+        let Some(home) = self.cluster.remote_owner(self.cluster.shard_of(&leader)).filter(|_| !stay_local) else {
+            return self.commit_for_group(leader, change, deadline).await;
         };
-        match self
-            .call_peer(&home, &Call::Commit(busiest, change), deadline.min(Instant::now() + REMOTE_PATIENCE))
-            .await
-        {
+        let (call, deadline) = (Call::Commit(leader, change), deadline.min(Instant::now() + REMOTE_PATIENCE));
+        match Box::pin(self.call_peer(&home, &call, deadline)).await {
             // The group's node may be the only one that cannot reach the store.
             Ok(Reply::Verdict(Verdict::Failed(StoreError::Unavailable(_)))) => Ok(Verdict::Unknown),
             Ok(Reply::Verdict(verdict)) => Ok(verdict),

@@ -105,5 +105,6 @@ impl<const N: usize> Csv<N> {
 fn is_rounded_number(cell: &str) -> bool {
     let is_numeral =
         |text: &str| !text.is_empty() && text.chars().all(|char| char.is_ascii_digit() || char == '.' || char == ',');
-    cell.split_once("E+").is_some_and(|(mantissa, exponent)| is_numeral(mantissa) && is_numeral(exponent))
+    let parts = cell.split_once('+').and_then(|(before, exponent)| Some((before.strip_suffix('E')?, exponent)));
+    parts.is_some_and(|(mantissa, exponent)| is_numeral(mantissa) && is_numeral(exponent))
 }

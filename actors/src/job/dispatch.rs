@@ -36,7 +36,7 @@ pub(crate) async fn dispatch(node: Node) {
             if let Some(home) = home.filter(|_| may_start && !running.contains_key(&id)) {
                 let (runner, (alive, ended)) = (node.clone(), oneshot::channel());
                 running.insert(id, ended);
-                node.spawn(async move {
+                node.spawn_bulk(async move {
                     let outcome = runner.run_job(id, queue_key, home.tenure).await;
                     drop(alive);
                     match outcome {

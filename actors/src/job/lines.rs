@@ -79,7 +79,7 @@ impl Lines {
                 self.text.consume(1);
                 continue;
             }
-            let end = available.iter().position(|byte| matches!(byte, b'\n' | b'\r'));
+            let end = memchr::memchr2(b'\n', b'\r', available);
             let room = (self.line_bytes_max + 1).saturating_sub(self.line.len());
             self.line.extend_from_slice(&available[..end.unwrap_or(available.len()).min(room)]);
             self.follows_carriage_return = end.is_some_and(|end| available[end] == b'\r');

@@ -5,7 +5,7 @@ use super::lines::Lines;
 use crate::{ImportKind, Job, RowError, layout};
 use kupon_domain::coupon_type::{CouponType, TypeSpec};
 use kupon_domain::{Id, Invalid, json};
-use kupon_store::{Store, StoreError};
+use kupon_store::{Store, StoreError, background};
 use serde::Deserialize;
 use std::io;
 use tokio::{runtime::Handle, sync::mpsc};
@@ -16,6 +16,7 @@ const TYPE_LINE_BYTES_MAX: usize = 32 << 20;
 const COUPONS_A_PART: usize = 32_768;
 const TYPES_A_PART: usize = 100;
 const TYPE_BYTES_A_PART: usize = 1 << 20;
+const LINES_A_STEP: u64 = 16;
 const ERRORS_A_PART: usize = 500;
 
 #[derive(Deserialize)]
@@ -82,6 +83,9 @@ impl Reader {
     fn next_part(&mut self, is_abandoned: impl Fn() -> bool) -> Result<Part, StoreError> {
         let mut part = Part::new(self.job.kind, self.lines.number);
         while matches!(part.end, End::More) && !part.is_full() && !is_abandoned() {
+            if self.lines.number.is_multiple_of(LINES_A_STEP) {
+                background::step();
+            }
             match self.lines.advance() {
                 Ok(true) => self.take_line(&mut part),
                 Ok(false) => part.end = End::Done,

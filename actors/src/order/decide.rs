@@ -91,10 +91,10 @@ impl Facts<'_> {
         wallet.version += 1;
         let (user, id, order, wallet) = (self.user, self.id, Arc::new(order), Arc::new(wallet));
         let refund = refund.map(|(id, refund)| (id, Arc::new(refund)));
-        let wallet_key = layout::wallet(tenure.shard, user);
+        let (wallet_key, order_key) = (layout::wallet(tenure.shard, user), layout::order(user, id));
         let mut writes = vec![
             (wallet_key.clone(), Some(encode(&Stored(wallet.clone())))),
-            (layout::order(user, id), Some(encode(&Stored(order.clone())))),
+            (order_key.clone(), Some(encode(&Stored(order.clone())))),
         ];
         let hold_key = |order: &Order| order.deadline().map(|deadline| layout::hold(tenure.shard, deadline, user, id));
         writes.extend(self.order.as_deref().and_then(hold_key).map(|key| (key, None)));
@@ -119,7 +119,7 @@ impl Facts<'_> {
             wallet_key,
             wallet_version: self.wallet.version,
             type_versions: priced_on.map(|(entry, _)| (entry.number, entry.version)).collect(),
-            must_be_absent: self.is_assumed.then(|| layout::order(user, id)),
+            must_be_absent: self.is_assumed.then_some(order_key),
             draws: effects.draws,
             ledger: ledger.collect(),
             writes,

@@ -70,7 +70,7 @@ impl Turn {
             self.settle().await?;
             let facts = match assumed.take() {
                 Some(facts) => facts,
-                None => self.read_facts(user, id, command).await?,
+                None => Box::pin(self.read_facts(user, id, command)).await?,
             };
             let step = match facts.decide(command, self.tenure, self.node.clock.now()) {
                 Ok(Decision::Write(step)) => step,

@@ -141,13 +141,15 @@ impl State {
             _ => {}
         }
         drop(cache);
-        let myself = self.myself.clone();
-        self.node.spawn(async move {
+        let (myself, is_bulk) = (self.myself.clone(), matches!(work.task, Task::Grant(_)));
+        // Boxed, since spawning copies a future several times, and this one is large.
+        let run = Box::pin(async move {
             let outcome = AssertUnwindSafe(turn.run(&work.task)).catch_unwind().await;
             _ = myself.send_message(
                 outcome.map_or(Message::Broken, |outcome| Message::Finished(Box::new((work, turn, outcome)))),
             );
         });
+        if is_bulk { self.node.spawn_bulk(run) } else { self.node.spawn(run) }
     }
 
     fn finish(&mut self, (work, turn, outcome): (Work, Turn, Result<Reply, Error>)) {

@@ -1,12 +1,14 @@
 //! A shard's hot wallets. Any thread reads it; only the shard's actor changes what it holds.
 
 use foldhash::{HashSet, fast::RandomState};
-use hashlink::LinkedHashMap;
+use hashlink::{LinkedHashMap, linked_hash_map::RawEntryMut};
 use kupon_domain::{Id, Timestamp, wallet::Wallet};
 use std::{sync::Arc, time::Duration};
 
 /// The map's node and slot, and the wallet's own allocation.
-const ENTRY_OVERHEAD_BYTES: usize = 128;
+const ENTRY_OVERHEAD_BYTES: usize = 144;
+/// Moving a wallet to the back touches its neighbours too, so one that moved this recently stays.
+const RECENT: Duration = Duration::from_secs(5);
 
 #[derive(Default)]
 pub(super) struct Cache {
@@ -19,7 +21,7 @@ pub(super) struct Cache {
 
 struct Entry {
     wallet: Arc<Wallet>,
-    used_at: Timestamp,
+    moved_at: Timestamp,
 }
 
 fn bytes_of(user: &Id, wallet: &Wallet) -> usize {
@@ -40,15 +42,20 @@ impl Cache {
     }
 
     pub fn get(&mut self, user: &Id, now: Timestamp) -> Option<Arc<Wallet>> {
-        let entry = self.entries.to_back(user)?;
-        entry.used_at = now;
-        Some(entry.wallet.clone())
+        let RawEntryMut::Occupied(mut entry) = self.entries.raw_entry_mut().from_key(user) else {
+            return None;
+        };
+        if entry.get().moved_at.plus(RECENT) < now {
+            entry.get_mut().moved_at = now;
+            entry.to_back();
+        }
+        Some(entry.get().wallet.clone())
     }
 
     pub fn insert(&mut self, user: Id, wallet: Arc<Wallet>, now: Timestamp) {
         if !self.replace(&user, &wallet) {
             self.bytes += bytes_of(&user, &wallet);
-            self.entries.insert(user, Entry { wallet, used_at: now });
+            self.entries.insert(user, Entry { wallet, moved_at: now });
         }
     }
 
@@ -66,7 +73,7 @@ impl Cache {
         while self
             .entries
             .front()
-            .is_some_and(|(_, oldest)| self.bytes > bytes_max || oldest.used_at.plus(idle_max) < now)
+            .is_some_and(|(_, oldest)| self.bytes > bytes_max || oldest.moved_at.plus(RECENT).plus(idle_max) < now)
         {
             if let Some((user, entry)) = self.entries.pop_front() {
                 self.bytes -= bytes_of(&user, &entry.wallet);

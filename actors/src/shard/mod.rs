@@ -25,9 +25,6 @@ use std::sync::atomic::{AtomicU64, AtomicUsize, Ordering::Relaxed};
 use tokio::sync::{OwnedSemaphorePermit, Semaphore};
 use tokio::time::{Instant, timeout_at};
 
-/// Few, so that bulk work cannot fill the store's queue ahead of checkouts.
-const GRANTS_AT_ONCE_MAX: usize = 8;
-
 /// Work on some users' wallets. Tasks that share a user run in the order of their arrival.
 #[derive(Clone, Serialize, Deserialize)]
 pub(crate) enum Task {
@@ -73,7 +70,7 @@ impl Shards {
             count: AtomicUsize::new(0),
             loads: Arc::new(Semaphore::new(settings.requests_waiting_max)),
             orders: Arc::new(Semaphore::new(settings.requests_waiting_max)),
-            grants: Arc::new(Semaphore::new(GRANTS_AT_ONCE_MAX)),
+            grants: Arc::new(Semaphore::new(settings.grants_at_once_max)),
             grants_waiting: Semaphore::new(settings.requests_waiting_max),
             hits: AtomicU64::new(0),
             misses: AtomicU64::new(0),
@@ -155,12 +152,17 @@ impl Node {
         let permit = self.shards.admit(&task, deadline).await?;
         if matches!(task, Task::Grant(_)) {
             // A busy store holds bulk work back. It must wait here, before it holds its users' queues.
-            self.store.transact(Urgency::until(deadline).at(Priority::Bulk), |_| async { Ok(()) }).await?;
+            Box::pin(self.store.transact(Urgency::until(deadline).at(Priority::Bulk), |_| async { Ok(()) })).await?;
         }
         match shard.submit(task, deadline, Some(permit)).await? {
             Reply::Wallet { wallet, stale } => Ok(Reply::Wallet { wallet, stale: stale || !has_lease }),
             reply => Ok(reply),
         }
+    }
+
+    /// False while an order for one of this node's shards would be refused.
+    pub fn has_room_for_an_order(&self) -> bool {
+        self.shards.orders.available_permits() > 0
     }
 
     fn cache_bytes_a_shard(&self) -> usize {

@@ -35,14 +35,15 @@ impl Turn {
 
     pub(super) async fn run(&mut self, task: &Task) -> Result<Reply, Error> {
         self.settle().await?;
+        // The rarer kinds of work are boxed, so that an order's future stays small.
         match task {
             Task::Load(user) => {
-                let wallet = self.load(std::slice::from_ref(user)).await?.pop().unwrap_or_default();
+                let wallet = Box::pin(self.load(std::slice::from_ref(user))).await?.pop().unwrap_or_default();
                 Ok(Reply::Wallet { wallet, stale: false })
             }
             Task::Order { user, order, command } => self.run_order(user, order, command).await.map(Reply::Order),
-            Task::Grant(batch) => self.run_grant(batch).await.map(Reply::Granted),
-            Task::Warm(users) => self.load(users).await.map(|_| Reply::Done),
+            Task::Grant(batch) => Box::pin(self.run_grant(batch)).await.map(Reply::Granted),
+            Task::Warm(users) => Box::pin(self.load(users)).await.map(|_| Reply::Done),
             Task::Settle(_) => Ok(Reply::Done),
         }
     }
@@ -88,7 +89,7 @@ impl Turn {
                 }
                 Ok(is_current.then_some(wallets))
             };
-            let wallets = self.node.store.transact(self.urgency(), raise).await?.ok_or_else(Error::moved)?;
+            let wallets = Box::pin(self.node.store.transact(self.urgency(), raise)).await?.ok_or_else(Error::moved)?;
             metrics::counter!("kupon_doubts_settled_total").increment(wallets.len() as u64);
             self.learned.extend(self.doubtful.drain(rest..).zip(wallets));
             // The commit in doubt may have placed a hold.

@@ -55,6 +55,7 @@ impl Terms {
             origin: Instant::now(),
             types: Default::default(),
             numbers: Default::default(),
+            numbers_in_order: Default::default(),
             groups: Default::default(),
             keys: Default::default(),
             position: Default::default(),
@@ -187,6 +188,7 @@ impl Terms {
             let terms = record.compile(&self.store).await?;
             let group = terms.group().map(|id| self.group(id));
             self.numbers.write().insert(terms.id().clone(), number);
+            self.numbers_in_order.write().insert(terms.id().clone(), number);
             let entry = Arc::new(TypeEntry { number, version, terms, group });
             match (types.0.len(), number.0 as usize) {
                 (len, index) if index < len => types.0[index] = entry,

@@ -23,12 +23,14 @@ use std::collections::BTreeMap;
 use std::ops::Bound;
 use std::sync::{Arc, atomic::AtomicU64};
 
+/// In the order written, so that what every basket reads is together.
 #[derive(Debug)]
+#[repr(C)]
 pub struct TypeEntry {
-    pub number: TypeNumber,
-    pub version: u64,
-    pub terms: CouponType,
     pub(crate) group: Option<Arc<GroupCell>>,
+    pub number: TypeNumber,
+    pub terms: CouponType,
+    pub version: u64,
 }
 
 impl TypeEntry {
@@ -56,7 +58,9 @@ pub(crate) struct Terms {
     store: Store,
     types: ArcSwap<Types>,
     /// Filled before `types`, so that whatever a snapshot of that holds can be found by id.
-    numbers: RwLock<BTreeMap<Id, TypeNumber>>,
+    numbers: RwLock<HashMap<Id, TypeNumber>>,
+    /// The same, for paging.
+    numbers_in_order: RwLock<BTreeMap<Id, TypeNumber>>,
     groups: RwLock<HashMap<Id, Arc<GroupCell>>>,
     keys: ArcSwap<HashMap<KeyHash, Role>>,
     admin_key: Option<KeyHash>,
@@ -111,7 +115,7 @@ impl Node {
     ) -> Result<Listing<Arc<TypeEntry>>, Error> {
         self.terms.catch_up().await?;
         let after = page.cursor.as_deref().and_then(|cursor| str::from_utf8(cursor).ok()?.parse::<Id>().ok());
-        let (types, numbers) = (self.terms.types(), self.terms.numbers.read());
+        let (types, numbers) = (self.terms.types(), self.terms.numbers_in_order.read());
         let following = numbers.range((after.map_or(Bound::Unbounded, Bound::Excluded), Bound::Unbounded));
         let kept = following.filter_map(|(_, &number)| types.get(number)).filter(|entry| keep(&entry.terms));
         Ok(Listing::of(kept.cloned(), page.limit, |entry| entry.terms.id().as_bytes().to_vec()))

@@ -1,5 +1,6 @@
 //! Which lines of a basket a coupon type may touch.
 
+use super::sieve::{Attribute, Gate};
 use super::spec::{ListsSpec, PriceBounds, TypeSpec};
 use crate::basket::{Line, LineKind};
 use crate::{Id, Invalid};
@@ -7,26 +8,25 @@ use foldhash::HashSet;
 
 #[derive(Debug)]
 pub(crate) struct LineFilter {
-    seller: Option<Id>,
+    pub(super) seller: Option<Id>,
     include: Vec<List>,
     exclude: Vec<List>,
     exclude_on_sale: bool,
     unit_price: PriceBounds,
 }
 
-#[derive(Debug, Clone, Copy)]
-enum Attribute {
-    Product,
-    Category,
-    Brand,
-    Seller,
-    Tag,
-}
-
 #[derive(Debug)]
 struct List {
     attribute: Attribute,
     ids: HashSet<Id>,
+    /// Spares most ids that are not listed the set's hash and its far-off memory.
+    endings: [u64; 4],
+}
+
+/// Ids mostly differ at their ends.
+fn ending(id: &Id) -> (usize, u64) {
+    let bit = id.as_bytes().iter().rev().take(3).fold(0_u8, |mixed, &byte| mixed.wrapping_mul(37).wrapping_add(byte));
+    (usize::from(bit / 64), 1 << (bit % 64))
 }
 
 impl LineFilter {
@@ -38,11 +38,7 @@ impl LineFilter {
         if unit_price.min.zip(unit_price.max).is_some_and(|(min, max)| min > max) {
             return Err(Invalid::value("unit_price.max", "is below unit_price.min"));
         }
-        let compile = |lists| {
-            given_lists(lists)
-                .map(|(_, attribute, ids)| List { attribute, ids: ids.iter().cloned().collect() })
-                .collect()
-        };
+        let compile = |lists| given_lists(lists).map(|(_, attribute, ids)| List::new(attribute, ids)).collect();
         Ok(Self {
             seller: spec.seller_id.clone(),
             include: compile(&spec.include),
@@ -52,6 +48,7 @@ impl LineFilter {
         })
     }
 
+    #[inline]
     pub(crate) fn is_eligible(&self, line: &Line) -> bool {
         line.kind == LineKind::Goods
             && self.may_touch(line)
@@ -77,16 +74,23 @@ impl LineFilter {
 }
 
 impl List {
-    fn matches(&self, line: &Line) -> bool {
-        let values = match self.attribute {
-            Attribute::Product => line.product_id.as_slice(),
-            Attribute::Category => &line.categories,
-            Attribute::Brand => line.brand_id.as_slice(),
-            Attribute::Seller => line.seller_id.as_slice(),
-            Attribute::Tag => &line.tags,
-        };
-        values.iter().any(|value| self.ids.contains(value))
+    fn new(attribute: Attribute, ids: &[Id]) -> Self {
+        let mut endings = [0; 4];
+        ids.iter().map(ending).for_each(|(word, bit)| endings[word] |= bit);
+        Self { attribute, ids: ids.iter().cloned().collect(), endings }
     }
+
+    fn matches(&self, line: &Line) -> bool {
+        self.attribute.of(line).iter().any(|value| {
+            let (word, bit) = ending(value);
+            self.endings[word] & bit != 0 && self.ids.contains(value)
+        })
+    }
+}
+
+pub(super) fn gate(spec: &TypeSpec) -> Gate {
+    let listed = given_lists(&spec.include).map(|(_, attribute, ids)| (attribute, ids));
+    Gate::new([(Attribute::Seller, spec.seller_id.as_slice())].into_iter().chain(listed))
 }
 
 pub(super) fn listed_ids(lists: &Option<ListsSpec>) -> usize {

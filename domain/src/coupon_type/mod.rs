@@ -2,6 +2,7 @@
 
 mod discount;
 mod line_filter;
+pub(crate) mod sieve;
 mod spec;
 mod validity;
 
@@ -35,14 +36,19 @@ pub enum TypeStatus {
     Expired,
 }
 
+/// In the order written: most coupons fall at the gate, and so cost one line of the processor's cache.
 #[derive(Debug)]
+#[repr(C)]
 pub struct CouponType {
-    id: Id,
-    pub(crate) currency: Currency,
-    pub(crate) starts_at: Timestamp,
+    pub(crate) gate: sieve::Gate,
     ends_at: Timestamp,
-    valid_for: Option<Duration>,
+    valid_for_hours: Option<u32>,
+    per_user: u32,
+    pub(crate) currency: Currency,
     pub(crate) paused: bool,
+    pub(crate) starts_at: Timestamp,
+    id: Id,
+    group: Option<Id>,
     pub(crate) discount: Discount,
     pub(crate) aims_at: LineKind,
     pub(crate) stack: CompactString,
@@ -85,7 +91,10 @@ impl CouponType {
             currency: spec.currency,
             starts_at,
             ends_at,
-            valid_for: spec.valid_for_hours.map(|hours| Duration::from_secs(u64::from(hours) * 3_600)),
+            gate: line_filter::gate(&spec),
+            valid_for_hours: spec.valid_for_hours,
+            per_user: spec.per_user.unwrap_or(1),
+            group: spec.group.clone(),
             paused: spec.paused.unwrap_or(false),
             discount: Discount::new(&spec.discount)?,
             aims_at,
@@ -108,20 +117,21 @@ impl CouponType {
     }
 
     pub fn seller(&self) -> Option<&Id> {
-        self.spec.seller_id.as_ref()
+        self.lines.seller.as_ref()
     }
 
     pub fn group(&self) -> Option<&Id> {
-        self.spec.group.as_ref()
+        self.group.as_ref()
     }
 
     pub fn per_user(&self) -> u32 {
-        self.spec.per_user.unwrap_or(1)
+        self.per_user
     }
 
     /// When a coupon issued at `issued_at` ends. It is never stored, so extending a campaign is one write.
     pub fn end_of(&self, issued_at: Timestamp) -> Timestamp {
-        self.valid_for.map_or(self.ends_at, |valid_for| issued_at.plus(valid_for).min(self.ends_at))
+        let after = |hours| issued_at.plus(Duration::from_secs(u64::from(hours) * 3_600));
+        self.valid_for_hours.map_or(self.ends_at, |hours| after(hours).min(self.ends_at))
     }
 
     pub fn status(&self, now: Timestamp) -> TypeStatus {

@@ -15,7 +15,9 @@ const NUMBER_TYPES: [(&str, &str); 3] = [
 ];
 
 pub fn parse<T: DeserializeOwned>(bytes: &[u8]) -> Result<T, Invalid> {
-    let mut reader = serde_json::Deserializer::from_slice(bytes);
+    // Checked as a whole, which is quicker than string by string.
+    let text = str::from_utf8(bytes).map_err(|_| Invalid::unreadable("not valid JSON: the text is not UTF-8"))?;
+    let mut reader = serde_json::Deserializer::from_str(text);
     let parsed = T::deserialize(ByName(&mut reader)).and_then(|value| reader.end().map(|()| value));
     // Tracking the path costs an allocation a field, so only a failure pays for it.
     parsed.map_err(|error| explain::<T>(bytes, error))
@@ -24,9 +26,6 @@ pub fn parse<T: DeserializeOwned>(bytes: &[u8]) -> Result<T, Invalid> {
 fn explain<T: DeserializeOwned>(bytes: &[u8], error: serde_json::Error) -> Invalid {
     if let Err(syntax) = serde_json::from_slice::<serde::de::IgnoredAny>(bytes) {
         return Invalid::unreadable(format!("not valid JSON: {syntax}"));
-    }
-    if str::from_utf8(bytes).is_err() {
-        return Invalid::unreadable("not valid JSON: the text is not UTF-8");
     }
     let mut reader = serde_json::Deserializer::from_slice(bytes);
     let field = match serde_path_to_error::deserialize::<_, T>(ByName(&mut reader)) {

@@ -121,7 +121,7 @@ struct Fingerprint([u8; 16]);
 
 impl Fingerprint {
     fn of(request: &impl Serialize) -> Self {
-        let bytes = postcard::to_stdvec(request).expect("a request can be encoded");
+        let bytes = postcard::to_extend(request, Vec::with_capacity(1_024)).expect("a request can be encoded");
         Self(xxhash_rust::xxh3::xxh3_128(&bytes).to_be_bytes())
     }
 }

@@ -2,7 +2,7 @@
 
 use super::shares::LineIndex;
 use crate::basket::{Basket, LineKind};
-use crate::coupon_type::{BasketConditions, CouponType};
+use crate::coupon_type::{BasketConditions, CouponType, sieve::Lines};
 use crate::group::Headroom;
 use crate::wallet::{Coupon, CouponState};
 use crate::{Id, Money, Timestamp};
@@ -118,6 +118,16 @@ fn require_at_least(have: u64, need: u64, reason: Reason) -> Result<(), Rejectio
 
 impl<'a> Holding<'a> {
     pub fn judge(&self, basket: &Basket, now: Timestamp) -> Result<Candidate<'a>, Rejection> {
+        self.judge_among(Lines::ALL, basket, now)
+    }
+
+    /// `lines` holds every eligible line, and maybe others.
+    pub(super) fn judge_among(
+        &self,
+        lines: Lines,
+        basket: &Basket,
+        now: Timestamp,
+    ) -> Result<Candidate<'a>, Rejection> {
         let terms = self.terms;
         let (coupon, ends_at) = self.next_to_use(now)?;
         require(now >= terms.starts_at, Reason::NotStarted)?;
@@ -127,14 +137,14 @@ impl<'a> Holding<'a> {
         if let Some(conditions) = &terms.conditions {
             check_conditions(conditions, basket, now)?;
         }
-        let eligible = Selection::of(basket, |line| terms.lines.is_eligible(line));
+        let eligible = Selection::of(lines, basket, |line| terms.lines.is_eligible(line));
         require(!eligible.lines.is_empty(), Reason::NoEligibleItems)?;
         require(self.headroom.uses > 0, Reason::SoldOut)?;
         require_at_least(eligible.quantity, terms.min_quantity, Reason::MinQuantity)?;
         require_at_least(eligible.amount.0, terms.min_spend.0, Reason::MinSpend)?;
         let targets = match terms.aims_at {
             LineKind::Goods => eligible,
-            LineKind::Shipping => Selection::of(basket, |line| terms.lines.is_shipping_target(line)),
+            LineKind::Shipping => Selection::of(Lines::ALL, basket, |line| terms.lines.is_shipping_target(line)),
         };
         let discount = terms.discount.on(targets.amount);
         require(discount > Money::ZERO, Reason::NothingToDiscount)?;
@@ -176,13 +186,16 @@ struct Selection {
 }
 
 impl Selection {
-    fn of(basket: &Basket, selects: impl Fn(&crate::basket::Line) -> bool) -> Self {
+    fn of(among: Lines, basket: &Basket, selects: impl Fn(&crate::basket::Line) -> bool) -> Self {
         let mut selection = Self::default();
-        for (line, index) in basket.lines.iter().zip(0..).filter(|(line, _)| selects(line)) {
-            selection.lines.push(index);
-            selection.quantity += u64::from(line.quantity);
-            selection.amount = selection.amount + line.amount;
-        }
+        among.for_each(basket.lines.len(), |index| {
+            let line = &basket.lines[index];
+            if selects(line) {
+                selection.lines.push(index as LineIndex);
+                selection.quantity += u64::from(line.quantity);
+                selection.amount = selection.amount + line.amount;
+            }
+        });
         selection
     }
 }

@@ -9,7 +9,9 @@ pub use shares::{Applied, LineIndex, Share};
 
 use crate::basket::Basket;
 use crate::coupon_type::CouponType;
+use crate::coupon_type::sieve::{Lines, Sieve};
 use crate::{Money, Timestamp};
+use smallvec::SmallVec;
 use std::cmp::Reverse;
 
 #[derive(Debug)]
@@ -42,9 +44,16 @@ pub fn quote<'a>(
     now: Timestamp,
     explain: Explain,
 ) -> Quote<'a> {
-    let (mut applicable, mut inapplicable) = (Vec::new(), Vec::new());
-    for holding in holdings {
-        match holding.judge(basket, now) {
+    let mut sieve = Sieve::EMPTY;
+    sieve.fill(basket);
+    // A pass of its own, in which the processor can wait for many types at once.
+    let mut sifted = SmallVec::<[_; 32]>::new();
+    sifted.extend(holdings.map(|holding| (sieve.sift(holding.terms.gate), holding)));
+    // A coupon without an eligible line is no near miss.
+    sifted.retain(|(lines, _)| *lines != Lines::NONE || explain == Explain::Everything);
+    let (mut applicable, mut inapplicable) = (Vec::with_capacity(sifted.len()), Vec::new());
+    for (lines, holding) in &sifted {
+        match holding.judge_among(*lines, basket, now) {
             Ok(candidate) => applicable.push(candidate),
             Err(rejection) if rejection.missing.is_some() || explain == Explain::Everything => {
                 inapplicable.push((holding.terms, rejection));

@@ -127,6 +127,9 @@ pub async fn price_basket(
     body: JsonBody<4>,
 ) -> Result<Response> {
     let basket = body.parse_into(BasketSpec::check).await?;
+    // Under load, the waiting requests are then all parsed before any is priced and answered. Each
+    // stage's code stays in the processor's caches for longer, which is worth a quarter of the rate.
+    tokio::task::yield_now().await;
     let wallet = node.wallet(&user).await?;
     let at = query.at.map_or_else(|| node.clock.now(), |at| at.0);
     let explain = if query.explain == Some(true) { Explain::Everything } else { Explain::NearMisses };

@@ -6,10 +6,11 @@ mod data_folder;
 mod demo;
 mod import;
 mod serve;
+mod threads;
 
 use anyhow::Context;
 use std::net::{SocketAddr, ToSocketAddrs};
-use std::{process::ExitCode, time::Duration};
+use std::process::ExitCode;
 
 /// An open coupon platform for marketplaces.
 #[derive(clap::Parser)]
@@ -29,16 +30,16 @@ impl Command {
     pub fn run(self) -> anyhow::Result<ExitCode> {
         // The usual 1,024 files would let a rush of connections starve the store of descriptors.
         _ = rlimit::increase_nofile_limit(1 << 20);
-        let runtime = tokio::runtime::Runtime::new()?;
-        let outcome = runtime.block_on(async {
+        let threads = threads::Threads::start()?;
+        let outcome = threads.http.block_on(async {
             match self {
                 Self::Demo(options) => demo::run(options).await,
-                Self::Serve(options) => serve::run(options).await,
+                Self::Serve(options) => serve::run(options, &threads).await,
                 Self::Import(options) => import::run(options).await,
                 Self::Cluster(options) => cluster::run(options).await,
             }
         });
-        runtime.shutdown_timeout(Duration::from_secs(2));
+        threads.stop();
         #[cfg(feature = "fdb")]
         kupon_store::fdb::stop_network();
         outcome

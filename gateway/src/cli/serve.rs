@@ -1,7 +1,8 @@
 //! `kupon serve`
 
 use super::data_folder::{DataFolder, StoreKind};
-use crate::{Server, listen};
+use super::threads::Threads;
+use crate::{CONNECTIONS_DEFAULT, Server, listen};
 use anyhow::{Context, Result, bail, ensure};
 use bytesize::ByteSize;
 use clap::builder::BoolishValueParser;
@@ -38,6 +39,9 @@ pub struct Options {
     /// How many orders, and how many loads of cold wallets, may wait before more get a 429
     #[arg(long, env = "KUPON_QUEUE", default_value_t = 4_096, value_parser = clap::value_parser!(u32).range(1..=1_000_000))]
     queue: u32,
+    /// How many HTTP connections may be open before more get a 429
+    #[arg(long, env = "KUPON_CONNECTIONS", default_value_t = CONNECTIONS_DEFAULT, value_parser = clap::value_parser!(u32).range(1..=1_000_000))]
+    connections: u32,
     /// The free space below which the embedded store refuses writes [default: a tenth of the disk, at most 256MiB]
     #[arg(long, env = "KUPON_DISK_RESERVE")]
     disk_reserve: Option<ByteSize>,
@@ -82,12 +86,12 @@ struct ClusterOptions {
     lease: Duration,
 }
 
-pub async fn run(options: Options) -> Result<ExitCode> {
+pub async fn run(options: Options, threads: &Threads) -> Result<ExitCode> {
     start_logging(&options.log, options.log_json)?;
     let mut stop = std::pin::pin!(stop_signal()?);
     let folder = DataFolder::claim(&options.data, options.cluster.store_kind()?)?;
     let server = tokio::select! {
-        server = start(options, &folder) => server?,
+        server = start(options, &folder, threads) => server?,
         () = &mut stop => return Ok(ExitCode::SUCCESS),
     };
     tracing::info!(node = server.node.cluster.name(), "listening on http://{}", server.address);
@@ -117,27 +121,34 @@ pub(super) fn stop_signal() -> Result<impl Future<Output = ()>> {
     Ok(async move { _ = futures::future::select(Box::pin(terminate.recv()), Box::pin(interrupt.recv())).await })
 }
 
-async fn start(options: Options, folder: &DataFolder) -> Result<Server> {
+async fn start(options: Options, folder: &DataFolder, threads: &Threads) -> Result<Server> {
     let admin_key = options.key.as_deref().map(str::trim);
     let is_usable = |key: &str| !key.is_empty() && key.bytes().all(|byte| byte.is_ascii_graphic());
     ensure!(admin_key.is_none_or(is_usable), "KUPON_KEY must be printable ASCII without spaces, and not empty");
     ensure!(options.cluster.lease >= LEASE_MIN, "--lease must be at least {LEASE_MIN:?}");
     let store = open_store(&options)?;
     let listener = listen(options.listen).with_context(|| format!("cannot listen on {}", options.listen))?;
-    let settings = Settings {
+    let mut settings = Settings {
         admin_key: admin_key.map(|key| Secret(key.into())),
         cache_bytes_max: options.cache.as_u64() as usize,
         cache_idle_max: options.cache_idle,
         requests_waiting_max: options.queue as usize,
         log_caps: Caps { age: options.event_log_age, bytes: options.event_log_size.as_u64() },
+        bulk_runtime: Some(threads.bulk.handle().clone()),
         ..Settings::default()
     };
+    if options.cluster.fdb.is_none() {
+        // With no network to wait for, more would only make the writer hold a core for longer.
+        settings.grants_at_once_max = threads.bulk.metrics().num_workers().clamp(2, settings.grants_at_once_max);
+    }
     std::sync::LazyLock::force(&crate::http::observe::PROMETHEUS);
-    let node = Node::start(store, options.cluster.config(options.shards)?, settings).await.context("cannot start")?;
+    let (cluster, shards) = (options.cluster, options.shards);
+    let starting = async move { Node::start(store, cluster.config(shards)?, settings).await.context("cannot start") };
+    let node = threads.actors.spawn(starting).await??;
     if admin_key.is_none() {
         folder.provide_admin_key(&node).await?;
     }
-    Ok(Server::start(node, listener)?)
+    Ok(Server::start_limited(node, listener, options.connections)?)
 }
 
 fn open_store(options: &Options) -> Result<Store> {

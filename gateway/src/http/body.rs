@@ -4,6 +4,7 @@ use super::problem::Problem;
 use axum::body::{Body, HttpBody};
 use axum::extract::{FromRequest, Request};
 use bytes::{Bytes, BytesMut};
+use futures::FutureExt;
 use http_body_util::BodyExt;
 use kupon_actors::Error;
 use kupon_domain::{Invalid, json};
@@ -112,6 +113,8 @@ pub async fn next_chunk(body: &mut Body) -> Result<Option<Bytes>, Invalid> {
 
 /// Reads on for a moment after a refusal: many clients see no reply until they have sent everything.
 pub fn discard(mut body: Body) {
+    // A small body has most often arrived with its head, and needs no task.
+    _ = body.frame().now_or_never();
     if !body.is_end_stream() {
         tokio::spawn(timeout(DISCARD_PATIENCE, async move { while let Some(Ok(_)) = body.frame().await {} }));
     }

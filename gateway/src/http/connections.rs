@@ -1,6 +1,8 @@
 //! Accepts connections, up to a limit, and speaks HTTP/1.1 or HTTP/2 on each.
 
+use super::problem::Problem;
 use axum::Router;
+use axum::http::{StatusCode, header};
 use hyper_util::rt::{TokioExecutor, TokioIo};
 use hyper_util::server::conn::auto::Builder;
 use std::{io, net::SocketAddr, sync::Arc, time::Duration};
@@ -9,8 +11,13 @@ use tokio::sync::Semaphore;
 use tokio_util::sync::CancellationToken;
 use tower_service::Service;
 
+pub const CONNECTIONS_DEFAULT: u32 = 16_384;
 const BACKLOG: u32 = 4_096;
-const CONNECTIONS_MAX: u32 = 16_384;
+/// Past the limit, so many at a time are told why. The rest are closed without a word.
+const REFUSALS_AT_ONCE: usize = 1_024;
+const REFUSAL_PATIENCE: Duration = Duration::from_secs(2);
+/// For a failed accept, which most often means that no file can be opened.
+const ACCEPT_PAUSE: Duration = Duration::from_millis(50);
 
 pub fn listen(address: SocketAddr) -> io::Result<TcpListener> {
     let socket = if address.is_ipv4() { TcpSocket::new_v4() } else { TcpSocket::new_v6() }?;
@@ -20,25 +27,45 @@ pub fn listen(address: SocketAddr) -> io::Result<TcpListener> {
 }
 
 /// Returns once `closing` is cancelled and the requests under way are answered.
-pub async fn serve(listener: TcpListener, router: Router, closing: CancellationToken) {
-    let (router, open) = (router.with_state(()), Arc::new(Semaphore::new(CONNECTIONS_MAX as usize)));
+pub async fn serve(listener: TcpListener, router: Router, connections_max: u32, closing: CancellationToken) {
+    let (router, open) = (router.with_state(()), Arc::new(Semaphore::new(connections_max as usize)));
+    let (refuser, refusing) = (refuser(connections_max), Arc::new(Semaphore::new(REFUSALS_AT_ONCE)));
     while let Some(accepted) = closing.run_until_cancelled(listener.accept()).await {
-        match (accepted, open.clone().try_acquire_owned()) {
-            (Ok((stream, _)), Ok(permit)) => {
-                let (router, closing) = (router.clone(), closing.child_token());
-                tokio::spawn(async move { (converse(stream, router, closing).await, permit) });
-            }
-            _ => tokio::time::sleep(Duration::from_millis(10)).await,
+        let Ok((stream, _)) = accepted.inspect_err(|error| tracing::warn!(%error, "cannot accept a connection")) else {
+            tokio::time::sleep(ACCEPT_PAUSE).await;
+            continue;
+        };
+        if let Ok(permit) = open.clone().try_acquire_owned() {
+            let conversation = converse(stream, router.clone(), closing.child_token());
+            tokio::spawn(async move { (conversation.await, drop(permit)) });
+            continue;
+        }
+        metrics::counter!("kupon_http_connections_refused_total").increment(1);
+        if let Ok(permit) = refusing.clone().try_acquire_owned() {
+            let refusal =
+                tokio::time::timeout(REFUSAL_PATIENCE, converse(stream, refuser.clone(), closing.child_token()));
+            tokio::spawn(async move { (refusal.await, drop(permit)) });
         }
     }
     drop(listener);
-    _ = open.acquire_many(CONNECTIONS_MAX).await;
+    _ = open.acquire_many(connections_max).await;
+}
+
+fn refuser(connections_max: u32) -> Router {
+    let detail = format!("this node has its limit of {connections_max} connections; send this again shortly");
+    let refuse = async move || {
+        ([(header::CONNECTION, "close")], Problem::new(StatusCode::TOO_MANY_REQUESTS, "overloaded", detail))
+    };
+    // A node that is only busy must not be restarted.
+    Router::new().route("/healthz", axum::routing::get(async || [(header::CONNECTION, "close")])).fallback(refuse)
 }
 
 async fn converse(stream: TcpStream, router: Router, closing: CancellationToken) {
     _ = stream.set_nodelay(true);
     let service = hyper::service::service_fn(move |request| router.clone().call(request));
-    let builder = Builder::new(TokioExecutor::new());
+    let mut builder = Builder::new(TokioExecutor::new());
+    // Copying a small reply behind its head is cheaper than a vectored write.
+    builder.http1().writev(false);
     let mut connection = std::pin::pin!(builder.serve_connection(TokioIo::new(stream), service));
     if closing.run_until_cancelled(connection.as_mut()).await.is_none() {
         connection.as_mut().graceful_shutdown();

@@ -3,6 +3,7 @@
 use super::body::discard;
 use super::observe::PROMETHEUS;
 use super::problem::Problem;
+use super::shed::Sheddable;
 use axum::extract::{MatchedPath, Request, State};
 use axum::http::{Method, StatusCode, header};
 use axum::middleware::Next;
@@ -10,9 +11,11 @@ use axum::response::{IntoResponse, Response};
 use foldhash::HashMap;
 use kupon_actors::{Node, Role};
 use kupon_domain::{Id, Invalid};
-use std::sync::{Arc, LazyLock};
+use std::sync::{Arc, LazyLock, OnceLock};
 use std::time::Instant;
 use tracing::Instrument;
+
+const USUAL_STATUSES: [StatusCode; 3] = [StatusCode::OK, StatusCode::CREATED, StatusCode::TOO_MANY_REQUESTS];
 
 const CRM: u8 = 1;
 const STOREFRONT: u8 = 2;
@@ -49,8 +52,10 @@ struct Route {
     path: String,
     granted: u8,
     takes_query: bool,
-    /// Registered on first use, so that unused routes stay out of the scrape.
-    measures: std::sync::OnceLock<(metrics::Histogram, metrics::Counter)>,
+    sheddable: Option<Sheddable>,
+    /// Both are registered on first use, so that what never happens stays out of the scrape.
+    latency: OnceLock<metrics::Histogram>,
+    usual_counters: [OnceLock<metrics::Counter>; USUAL_STATUSES.len()],
 }
 
 impl Guard {
@@ -62,11 +67,13 @@ impl Guard {
             let grant =
                 GRANTS.iter().find(|(methods, granted, _)| *granted == path && methods.contains(method.as_str()));
             let route = Route {
+                sheddable: Sheddable::of(&method, &path),
                 method,
                 path: path.clone(),
                 granted: grant.map_or(0, |grant| grant.2),
                 takes_query,
-                measures: Default::default(),
+                latency: OnceLock::new(),
+                usual_counters: Default::default(),
             };
             guard.routes.entry(path).or_default().push(route);
         }
@@ -119,15 +126,12 @@ impl Route {
     }
 
     fn record(&self, status: StatusCode, started: Instant) {
-        let (latency, successes) = self.measures.get_or_init(|| {
-            let (method, route) = (self.method.to_string(), self.path.clone());
-            (
-                metrics::histogram!("kupon_http_request_seconds", "method" => method, "route" => route),
-                self.counter(StatusCode::OK),
-            )
-        });
-        latency.record(started.elapsed());
-        if status == StatusCode::OK { successes.increment(1) } else { self.counter(status).increment(1) }
+        let register = || metrics::histogram!("kupon_http_request_seconds", "method" => self.method.to_string(), "route" => self.path.clone());
+        self.latency.get_or_init(register).record(started.elapsed());
+        match USUAL_STATUSES.iter().position(|usual| *usual == status) {
+            Some(usual) => self.usual_counters[usual].get_or_init(|| self.counter(status)).increment(1),
+            None => self.counter(status).increment(1),
+        }
     }
 }
 
@@ -144,6 +148,11 @@ pub async fn check(State(guard): State<Arc<Guard>>, mut request: Request, next: 
     let Some(route) = guard.route(&request) else {
         return method_not_allowed().into_response();
     };
+    if let Some(refusal) = route.sheddable.and_then(|sheddable| sheddable.refusal(&guard.node)) {
+        discard(request.into_body());
+        route.record(refusal.status(), started);
+        return refusal;
+    }
     let span = tracing::debug_span!(
         "request",
         method = %route.method,

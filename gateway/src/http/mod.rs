@@ -8,3 +8,4 @@ pub mod observe;
 pub mod paging;
 pub mod patch;
 pub mod problem;
+mod shed;

@@ -25,6 +25,7 @@ fn start_alert_counters() {
         "kupon_cluster_evictions_total",
         "kupon_cluster_failed_calls_total",
         "kupon_doubts_settled_total",
+        "kupon_http_connections_refused_total",
     ] {
         metrics::counter!(name).increment(0);
     }

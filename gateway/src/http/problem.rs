@@ -1,6 +1,6 @@
 //! Every failure as an RFC 9457 problem. This is the one place that chooses statuses and codes.
 
-use axum::http::{HeaderValue, StatusCode, header};
+use axum::http::{HeaderMap, HeaderValue, StatusCode, header};
 use axum::response::{IntoResponse, Response};
 use kupon_actors::{Conflict, Error};
 use kupon_cluster::AdminError;
@@ -59,6 +59,18 @@ impl Problem {
         Self::new(StatusCode::PAYLOAD_TOO_LARGE, "too_large", detail)
     }
 
+    pub fn into_parts(self) -> (StatusCode, HeaderMap, Vec<u8>) {
+        let status = StatusCode::from_u16(self.0.status).unwrap_or(StatusCode::INTERNAL_SERVER_ERROR);
+        let advice = match status {
+            StatusCode::TOO_MANY_REQUESTS | StatusCode::SERVICE_UNAVAILABLE => Some((header::RETRY_AFTER, "1")),
+            StatusCode::UNAUTHORIZED => Some((header::WWW_AUTHENTICATE, "Bearer")),
+            _ => None,
+        };
+        let headers = [(header::CONTENT_TYPE, "application/problem+json")].into_iter().chain(advice);
+        let headers = headers.map(|(name, value)| (name, HeaderValue::from_static(value))).collect();
+        (status, headers, serde_json::to_vec(&self.0).expect("a problem can be written to memory"))
+    }
+
     fn conflict(code: &'static str, detail: impl ToString) -> Self {
         Self::new(StatusCode::CONFLICT, code, detail)
     }
@@ -66,16 +78,7 @@ impl Problem {
 
 impl IntoResponse for Problem {
     fn into_response(self) -> Response {
-        let status = StatusCode::from_u16(self.0.status).unwrap_or(StatusCode::INTERNAL_SERVER_ERROR);
-        let mut response =
-            (status, [(header::CONTENT_TYPE, "application/problem+json")], axum::Json(&self.0)).into_response();
-        let (name, value) = match status {
-            StatusCode::TOO_MANY_REQUESTS | StatusCode::SERVICE_UNAVAILABLE => (header::RETRY_AFTER, "1"),
-            StatusCode::UNAUTHORIZED => (header::WWW_AUTHENTICATE, "Bearer"),
-            _ => return response,
-        };
-        response.headers_mut().insert(name, HeaderValue::from_static(value));
-        response
+        self.into_parts().into_response()
     }
 }
 

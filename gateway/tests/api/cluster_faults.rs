@@ -7,7 +7,7 @@ use kupon_store::faulty::HeldCommit;
 use kupon_store::{KeyRange, StoreError};
 use serde_json::json;
 use std::time::Duration;
-use tokio::net::TcpListener;
+use tokio::net::{TcpListener, TcpStream};
 
 /// Calls to this member hang: it advertises a port on which nobody accepts.
 async fn deaf(name: &str) -> (Config, TcpListener) {
@@ -116,6 +116,28 @@ async fn a_hold_that_runs_out_before_its_own_reply_is_answered_as_closed() {
         node.get("/v1/users/u/orders/o").await.has(json!({"status": "expired"}));
     }
     assert!(has_landed || std::env::var_os(kupon_store::testing::BUGGIFY_VARIABLE).is_some());
+}
+
+#[tokio::test]
+async fn a_refusal_is_not_final_while_an_unanswered_call_may_still_arrive() {
+    let deployment = Deployment::new();
+    let (mut config, relay) = (Deployment::member("owner"), TcpListener::bind("127.0.0.1:0").await.unwrap());
+    let port =
+        std::mem::replace(&mut config.peering.as_mut().unwrap().address, relay.local_addr().unwrap().to_string());
+    let owner = deployment.start(config).await.unwrap();
+    let other = deployment.join("other").await;
+    owner.settles_at(&[6, 6]).await;
+    let (user, impatient) = (&owner.resident("u").await, other.once());
+    let lose_the_first_call = tokio::spawn(async move {
+        drop(relay.accept().await);
+        loop {
+            let (mut caller, mut callee) = (relay.accept().await.unwrap().0, TcpStream::connect(&port).await.unwrap());
+            tokio::spawn(async move { tokio::io::copy_bidirectional(&mut caller, &mut callee).await });
+        }
+    });
+    impatient.place(user, "o", order(&["t"])).await.is(503);
+    other.place(user, "o", order(&["t"])).await.refuses("not_owned");
+    lose_the_first_call.abort();
 }
 
 #[tokio::test]

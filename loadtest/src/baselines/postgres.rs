@@ -90,9 +90,8 @@ impl Sessions {
 
 pub(super) async fn router(shop: &'static Shop, address: &str) -> Result<Router> {
     let mut sessions = Vec::new();
-    for _ in
-        0..std::env::var("PGN").ok().and_then(|n| n.parse().ok()).unwrap_or(std::thread::available_parallelism()?.get())
-    {
+    // More sessions than cores are slower, at both kinds of work.
+    for _ in 0..std::thread::available_parallelism()?.get() {
         let client = connect(address).await?;
         let wallet = client.prepare("SELECT type, issued_at, used FROM coupons WHERE user_id = $1").await?;
         let place = client.prepare("SELECT place($1, $2, $3, $4, $5, $6)").await?;

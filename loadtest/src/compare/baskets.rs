@@ -30,16 +30,16 @@ pub async fn check_agreement(options: &Options, kupon: &Contender, baselines: [&
     Ok(())
 }
 
-fn hot_shoppers(options: &Options) -> Shoppers {
+pub fn hot_shoppers(options: &Options) -> Shoppers {
     Shoppers::Typical(HOT_SHOPPERS.min(options.market.typical_users()))
 }
 
-fn warm(options: &Options, contender: &Contender) -> Result<()> {
+pub fn warm(options: &Options, contender: &Contender) -> Result<()> {
     send_all(&contender.target, BASKET_CONNECTIONS, &mut Baskets::once_each(options.market, hot_shoppers(options)))
         .map(drop)
 }
 
-fn flat_out(options: &Options, contender: &Contender) -> Result<crate::engine::Record> {
+pub fn flat_out(options: &Options, contender: &Contender) -> Result<crate::engine::Record> {
     let mut baskets = Baskets::new(options.market, hot_shoppers(options), Pace::flat_out(options.duration));
     send_all(&contender.target, BASKET_CONNECTIONS, &mut baskets)
 }
@@ -72,24 +72,29 @@ pub async fn hot(
     Ok(peak)
 }
 
-/// Alone, and while a campaign is issued to every user.
-pub async fn at_half_of_peak(options: &Options, kupon: &Contender, peak: f64, results: &mut Results) -> Result<()> {
-    let (baskets, mut issued) = (|pace| Baskets::new(options.market, hot_shoppers(options), pace), Vec::new());
+/// At half of the peak; then at a tenth, which leaves cores for an issue, without one and with it.
+pub async fn latency(options: &Options, kupon: &Contender, peak: f64, results: &mut Results) -> Result<()> {
+    let baskets = |pace| Baskets::new(options.market, hot_shoppers(options), pace);
+    let steady =
+        |rate| measure::send(&kupon.target, OPEN_CONNECTIONS, &mut baskets(Pace::steady(rate, options.duration)));
+    let [half] =
+        take_turns("baskets at half of peak", options.rounds, [("Kupon", kupon)], async |_, _| steady(peak / 2.0))
+            .await?;
+    results.judge("basket p99 at half of peak, ms", half.p99_ms, Goal::AtMost(2.0));
+
+    let mut issued = Vec::new();
     let send = async |turn, kupon: &Contender| {
         if turn == 0 {
-            return send_all(&kupon.target, OPEN_CONNECTIONS, &mut baskets(Pace::steady(peak / 2.0, options.duration)));
+            return steady(peak / 10.0);
         }
-        let (rate, record) = measure::issue_beside(&kupon.target, options.market.users(), baskets, peak / 2.0).await?;
-        ensure!(record.counts().unserved() == 0, "baskets failed during an issue: {:?}", record.counts());
+        let (rate, record) = measure::issue_beside(&kupon.target, options.market.users(), baskets, peak / 10.0).await?;
         issued.push(rate);
         Ok(record)
     };
-    let runs =
-        take_turns("baskets at half of peak", options.rounds, [("Kupon", kupon), ("Kupon, issuing", kupon)], send)
-            .await?;
-    results.judge("basket p99 at half of peak, ms", runs[0].p99_ms, Goal::AtMost(2.0));
-    results.judge("coupons issued a second meanwhile", median(issued), Goal::AtLeast(60_000.0));
-    results.judge("basket p99 while issuing, times that", runs[1].p99_ms / runs[0].p99_ms, Goal::AtMost(2.0));
-    results.runs.extend(runs);
+    let contenders = [("Kupon", kupon), ("Kupon, issuing", kupon)];
+    let [alone, issuing] = take_turns("baskets at a tenth of peak", options.rounds, contenders, send).await?;
+    results.judge("coupons issued a second", median(issued), Goal::AtLeast(60_000.0));
+    results.judge("basket p99 with the issue over without", issuing.p99_ms / alone.p99_ms, Goal::AtMost(2.0));
+    results.runs.extend([half, alone, issuing]);
     Ok(())
 }

@@ -2,6 +2,7 @@
 
 mod baskets;
 mod checkouts;
+mod overload;
 mod results;
 mod rounds;
 mod servers;
@@ -17,16 +18,28 @@ use servers::Servers;
 use std::os::unix::fs::PermissionsExt;
 use std::{path::PathBuf, time::Duration};
 
+#[derive(Clone, Copy, PartialEq, clap::ValueEnum)]
+enum Part {
+    Cold,
+    /// Hot baskets, and their latency with and without an issue
+    Hot,
+    Checkouts,
+    Overload,
+}
+
 #[derive(clap::Args)]
 pub struct Options {
     #[command(flatten)]
     market: Market,
     /// The length of a round
-    #[arg(long, default_value = "5s", value_parser = crate::parse_duration)]
+    #[arg(long, default_value = "2s", value_parser = crate::parse_duration)]
     duration: Duration,
     /// Each figure is the median of so many rounds
-    #[arg(long, default_value_t = 3, value_parser = clap::value_parser!(u64).range(1..=99))]
+    #[arg(long, default_value_t = 9, value_parser = clap::value_parser!(u64).range(1..=99))]
     rounds: u64,
+    /// The parts to run [default: all]
+    #[arg(long, value_delimiter = ',', conflicts_with = "fdb")]
+    only: Vec<Part>,
     /// Compare checkouts on this throwaway FoundationDB instead. The run leaves its keys there
     #[arg(long, value_name = "CLUSTER_FILE")]
     fdb: Option<PathBuf>,
@@ -74,19 +87,25 @@ pub async fn run(options: Options) -> Result<bool> {
 
 async fn on_embedded(servers: &Servers<'_>, results: &mut Results) -> Result<()> {
     let (options, redis, postgres) = (servers.options, servers.redis().await?, servers.postgres().await?);
+    let runs = |part| options.only.is_empty() || options.only.contains(&part);
     let uncached = servers.kupon(&["--cache", "0"]).await?;
     seed::fill(&uncached.target.api()?, options.market).await?;
     baskets::check_agreement(options, &uncached, [&redis, &postgres]).await?;
-    baskets::cold(options, &uncached, &postgres, results).await?;
+    if runs(Part::Cold) {
+        baskets::cold(options, &uncached, &postgres, results).await?;
+    }
     uncached.stop().await?;
 
     let (kupon, ceiling) = (servers.kupon(&[]).await?, servers.baseline("ceiling", String::new(), None).await?);
-    let peak = baskets::hot(options, &kupon, &ceiling, &redis, results).await?;
-    baskets::at_half_of_peak(options, &kupon, peak, results).await?;
-    let peak = checkouts::against_postgres(options, &kupon, &postgres, results).await?;
-    checkouts::overload(options, &kupon, peak, results).await?;
+    if runs(Part::Hot) {
+        let peak = baskets::hot(options, &kupon, &ceiling, &redis, results).await?;
+        baskets::latency(options, &kupon, peak, results).await?;
+    }
+    if runs(Part::Checkouts) {
+        checkouts::against_postgres(options, &kupon, &postgres, results).await?;
+    }
     for contender in [kupon, ceiling, redis, postgres] {
         contender.stop().await?;
     }
-    Ok(())
+    if runs(Part::Overload) { overload::run(servers, results).await } else { Ok(()) }
 }

@@ -14,6 +14,8 @@ pub struct Run {
     pub fastest_round: f64,
     pub p50_ms: f64,
     pub p99_ms: f64,
+    /// Shed or failed, in all rounds together.
+    pub unserved: u64,
     /// Of the HTTP server and of any database that the comparison started.
     pub cpu_micros: f64,
 }
@@ -52,12 +54,21 @@ impl Results {
 impl fmt::Display for Results {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let run = |run: &Run| {
-            let Run { work, design, per_second, slowest_round, fastest_round, p50_ms, p99_ms, cpu_micros } =
+            let Run { work, design, per_second, slowest_round, fastest_round, p50_ms, p99_ms, unserved, cpu_micros } =
                 run.clone();
             let (rate, range) = (format!("{per_second:.0}"), format!("{slowest_round:.0}-{fastest_round:.0}"));
-            vec![work, design, rate, range, format!("{p50_ms:.2}"), format!("{p99_ms:.2}"), format!("{cpu_micros:.1}")]
+            vec![
+                work,
+                design,
+                rate,
+                range,
+                format!("{p50_ms:.2}"),
+                format!("{p99_ms:.2}"),
+                unserved.to_string(),
+                format!("{cpu_micros:.1}"),
+            ]
         };
-        let columns = ["work", "design", "a second", "rounds", "p50 ms", "p99 ms", "CPU µs each"];
+        let columns = ["work", "design", "a second", "rounds", "p50 ms", "p99 ms", "unserved", "CPU µs each"];
         writeln!(f, "{}\n", table::plain(columns, self.runs.iter().map(run)))?;
         let verdict = |verdict: &Verdict| {
             let goal = match verdict.goal {

@@ -17,7 +17,7 @@ pub async fn take_turns<const N: usize>(
     contenders: [(&str, &Contender); N],
     mut send: impl AsyncFnMut(usize, &Contender) -> Result<Record>,
 ) -> Result<[Run; N]> {
-    let mut samples = [(); N].map(|()| Vec::new());
+    let (mut samples, mut unserved) = ([(); N].map(|()| Vec::new()), [0; N]);
     for round in 1..=rounds {
         for (index, (design, contender)) in contenders.iter().enumerate() {
             let before = cpu_time(&contender.pids())?;
@@ -25,6 +25,7 @@ pub async fn take_turns<const N: usize>(
             let cpu = cpu_time(&contender.pids())?.saturating_sub(before);
             let (rate, figures) =
                 (record.served_per_second(), record.by_kind().into_values().next().unwrap_or_default());
+            unserved[index] += figures.counts.unserved();
             eprintln!("{work}, round {round}: {design} {rate:.0} a second, p99 {:.2} ms", figures.p99_ms);
             let cpu_micros = cpu.as_micros() as f64 / figures.counts.served().max(1) as f64;
             samples[index].push([rate, figures.p50_ms, figures.p99_ms, cpu_micros]);
@@ -41,6 +42,7 @@ pub async fn take_turns<const N: usize>(
             per_second: median(rates),
             p50_ms: median(p50s),
             p99_ms: median(p99s),
+            unserved: unserved[index],
             cpu_micros: median(cpus),
         }
     }))

@@ -19,7 +19,7 @@ use pool::Pool;
 use std::os::fd::{AsFd, AsRawFd};
 use std::time::{Duration, Instant};
 
-/// A request with no reply this long after it was due has failed.
+/// A request fails if it waits this long for a connection, or for its reply.
 const PATIENCE: Duration = Duration::from_secs(5);
 const TIMER: Token = Token(usize::MAX);
 const UPKEEP: Duration = Duration::from_millis(100);
@@ -95,7 +95,7 @@ pub fn run<S: Script>(target: &Target, connections: usize, script: &mut S) -> Re
         if now >= next_upkeep {
             next_upkeep = now + UPKEEP;
             crate::interrupt::check()?;
-            pool.give_up(|sent| sent.due + PATIENCE < now, |sent| run.settle(sent, Outcome::Unanswered));
+            pool.give_up(|sent| sent.at + PATIENCE < now, |sent| run.settle(sent, Outcome::Unanswered));
             line.set_message(format!("{}  {}", run.script.caption(now), run.record.last_second()));
         }
     }
@@ -106,6 +106,7 @@ pub fn run<S: Script>(target: &Target, connections: usize, script: &mut S) -> Re
 struct Sent<T> {
     kind: Kind,
     due: Duration,
+    at: Duration,
     ticket: T,
 }
 
@@ -129,7 +130,7 @@ impl<S: Script> Run<'_, S> {
             self.request.path.clear();
             self.request.body.clear();
             let (kind, ticket) = self.script.take(&mut self.request);
-            let sent = Sent { kind, due, ticket };
+            let sent = Sent { kind, due, at: now, ticket };
             self.record.note_due(due);
             if is_too_late {
                 self.settle(sent, Outcome::Unsent);
@@ -140,7 +141,7 @@ impl<S: Script> Run<'_, S> {
         self.script.next_due(self.started.elapsed())
     }
 
-    fn settle(&mut self, Sent { kind, due, ticket }: Sent<S::Ticket>, outcome: Outcome) {
+    fn settle(&mut self, Sent { kind, due, ticket, .. }: Sent<S::Ticket>, outcome: Outcome) {
         let now = self.started.elapsed();
         self.record.note(kind, outcome, due, now);
         self.script.hear(ticket, outcome, now);

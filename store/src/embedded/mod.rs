@@ -3,15 +3,17 @@
 
 mod disk;
 mod history;
+mod memtables;
+mod tables;
 mod writer;
 
 use crate::backend::{Backend, Commit, Snapshot};
-use crate::{Key, KeyRange, Page, Priority, Store, StoreError, TRANSACTION_DURATION_MAX};
+use crate::{Key, KeyRange, Page, Priority, Store, StoreError, TRANSACTION_DURATION_MAX, background};
 use arc_swap::ArcSwap;
 use async_trait::async_trait;
 use bytes::Bytes;
 use disk::Disk;
-use fjall::{Database, Keyspace, KeyspaceCreateOptions, Readable};
+use fjall::{Keyspace, Readable};
 use std::path::{Path, PathBuf};
 use std::sync::{Arc, OnceLock};
 use std::{thread::JoinHandle, time::Instant};
@@ -54,8 +56,7 @@ pub fn open(folder: &Path, options: &Options) -> Result<Store, OpenError> {
         fjall::Error::Locked => OpenError::Locked(folder.into()),
         error => OpenError::Other(folder.into(), describe(&error)),
     };
-    let database = Database::builder(folder.join("tables")).cache_size(options.cache_bytes).open().map_err(failed)?;
-    let keyspace = database.keyspace("main", KeyspaceCreateOptions::default).map_err(failed)?;
+    let (database, keyspace) = tables::open(&folder.join("tables"), options.cache_bytes).map_err(failed)?;
     let version = writer::stored_version(&keyspace).map_err(failed)?;
     let disk = Disk::open(folder, options.disk_reserve_bytes, version)?;
     let shared = Arc::new(Shared {
@@ -147,7 +148,7 @@ impl Snapshot for Reader {
 
     async fn get_many(&self, keys: &[Key]) -> Result<Vec<Option<Bytes>>, StoreError> {
         self.check_age()?;
-        if keys.len() <= INLINE_KEYS_MAX {
+        if keys.len() <= INLINE_KEYS_MAX || background::is_entered() {
             return self.view.get_many(keys);
         }
         let keys = keys.to_vec();
@@ -184,7 +185,7 @@ impl View {
     }
 
     fn get_many(&self, keys: &[Key]) -> Result<Vec<Option<Bytes>>, StoreError> {
-        keys.iter().map(|key| self.get(key)).collect()
+        keys.iter().inspect(|_| background::step()).map(|key| self.get(key)).collect()
     }
 
     fn range(&self, range: KeyRange, limit: usize) -> Result<Page, StoreError> {

@@ -1,6 +1,6 @@
 //! The one thread that writes. Whatever queued during the last fsync shares the next one.
 
-use super::{Disk, Shared, View, describe, history::History, read_failed};
+use super::{Disk, Shared, View, describe, history::History, memtables::Memtables, read_failed};
 use crate::backend::{Commit, Write};
 use crate::{Key, Priority, StoreError};
 use bytes::Bytes;
@@ -30,6 +30,7 @@ pub(super) struct Writer {
     database: Database,
     disk: Disk,
     history: History,
+    memtables: Memtables,
 }
 
 struct Group {
@@ -46,7 +47,7 @@ struct Group {
 
 impl Writer {
     pub fn new(database: Database, disk: Disk, shared: Arc<Shared>) -> Self {
-        Self { shared, database, disk, history: History::default() }
+        Self { shared, database, disk, history: History::default(), memtables: Memtables::default() }
     }
 
     pub fn run(mut self, mut queue: mpsc::Receiver<Request>) {
@@ -110,6 +111,7 @@ impl Writer {
     }
 
     fn persist(&mut self, Group { base, version, writes, .. }: Group) -> fjall::Result<()> {
+        self.memtables.track(&base.keyspace);
         let mut batch = self.database.batch().durability(Some(PersistMode::SyncData));
         for (key, value) in writes {
             match value {

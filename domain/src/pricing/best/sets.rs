@@ -54,15 +54,21 @@ impl<'a> Field<'a> {
     /// The candidates that are not exclusive, split where nothing connects them. Each part ascends.
     pub fn parts(&self) -> Vec<Members> {
         let mut links = Links((0..self.candidates.len()).collect());
-        let mut first_on_line: SmallVec<[Option<usize>; 16]> = smallvec::smallvec![None; self.basket.lines.len()];
+        let mut last_on_line: SmallVec<[Option<usize>; 16]> = smallvec::smallvec![None; self.basket.lines.len()];
         let mut members: SmallVec<[usize; 32]> =
             (0..self.candidates.len()).filter(|&member| !self.candidates[member].terms.exclusive).collect();
         for &member in &members {
             let Labels { stack, group, .. } = self.labels[member];
             links.join(member, stack);
             links.join(member, group.unwrap_or(member));
+            let mut joined = None;
             for &line in &self.candidates[member].targets {
-                links.join(member, *first_on_line[usize::from(line)].get_or_insert(member));
+                // Wide coupons find the same one before them on line after line.
+                if let Some(before) =
+                    last_on_line[usize::from(line)].replace(member).filter(|&before| Some(before) != joined)
+                {
+                    links.join(member, *joined.insert(before));
+                }
             }
         }
         let roots: SmallVec<[usize; 32]> = (0..self.candidates.len()).map(|member| links.root(member)).collect();

@@ -1,5 +1,7 @@
 //! A user's coupons, in the compact form that is both stored and cached.
 
+mod packed;
+
 use crate::Timestamp;
 use crate::coupon_type::{CouponType, TypeNumber};
 use serde::{Deserialize, Serialize};
@@ -78,7 +80,10 @@ impl Coupon {
 pub struct Wallet {
     /// Raised by every write to this user's coupons or orders.
     pub version: u64,
+    /// The expiry index lists this user at this time or earlier, so a coupon that ends later needs no entry.
+    pub listed_by: Option<Timestamp>,
     /// By type, and within a type in the order given.
+    #[serde(with = "packed")]
     coupons: Vec<Coupon>,
 }
 
@@ -98,8 +103,10 @@ impl Wallet {
 
     pub fn add(&mut self, coupon: Coupon, count: usize) {
         let end = self.span(coupon.type_number).end;
+        // No more than is needed, since hot wallets are most of a node's memory.
         self.coupons.reserve_exact(count);
-        self.coupons.splice(end..end, std::iter::repeat_n(coupon, count));
+        self.coupons.extend(std::iter::repeat_n(coupon, count));
+        self.coupons[end..].rotate_right(count);
     }
 
     /// Moves one coupon equal to `coupon` into `state`.
