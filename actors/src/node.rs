@@ -4,12 +4,12 @@ use crate::group::Committers;
 use crate::shard::Shards;
 use crate::supervisor::Supervisor;
 use crate::terms::Terms;
-use crate::{Clock, FORMAT_VERSION, Secret, housekeeping, job, layout};
+use crate::{Clock, Error, FORMAT_VERSION, Secret, housekeeping, job, layout};
 use kupon_cluster::{Cluster, JoinError};
 use kupon_store::{Priority, Store, StoreError, Transaction, Urgency};
 use ractor::{Actor, ActorRef};
 use std::{ops::Deref, sync::Arc, time::Duration};
-use tokio::{runtime::Handle, sync::Notify};
+use tokio::{runtime::Handle, sync::Notify, sync::oneshot};
 use tokio_util::{sync::CancellationToken, task::TaskTracker};
 
 /// What a client's request may take, routing and retries included.
@@ -87,6 +87,8 @@ pub struct Parts {
     pub(crate) shards: Shards,
     pub(crate) committers: Committers,
     pub(crate) supervisor: ActorRef<()>,
+    /// That of the actors and the chores.
+    runtime: Handle,
     pub(crate) job_queued: Notify,
     stopping: CancellationToken,
     tasks: TaskTracker,
@@ -112,6 +114,7 @@ impl Node {
             shards: Shards::new(cluster.shard_count(), &settings),
             committers: Committers::new(&settings),
             clock: settings.clock.clone(),
+            runtime: Handle::current(),
             job_queued: Notify::new(),
             stopping: CancellationToken::new(),
             tasks: TaskTracker::new(),
@@ -129,13 +132,23 @@ impl Node {
 
     /// Runs `task` until it ends or the node stops.
     pub(crate) fn spawn(&self, task: impl Future<Output = ()> + Send + 'static) {
-        self.tasks.spawn(self.stopping.clone().run_until_cancelled_owned(task));
+        self.tasks.spawn_on(self.stopping.clone().run_until_cancelled_owned(task), &self.runtime);
     }
 
     /// As `spawn`, for work that must not hold up shoppers.
     pub(crate) fn spawn_bulk(&self, task: impl Future<Output = ()> + Send + 'static) {
-        let _runtime = self.settings.bulk_runtime.as_ref().map(Handle::enter);
-        self.spawn(task);
+        let runtime = self.settings.bulk_runtime.as_ref().unwrap_or(&self.runtime);
+        self.tasks.spawn_on(self.stopping.clone().run_until_cancelled_owned(task), runtime);
+    }
+
+    /// For a step of bulk work that takes a lock which shoppers' requests need too.
+    pub(crate) async fn at_full_priority<T: Send + 'static>(
+        &self,
+        step: impl Future<Output = Result<T, Error>> + Send + 'static,
+    ) -> Result<T, Error> {
+        let (sender, outcome) = oneshot::channel();
+        self.spawn(async move { _ = sender.send(step.await) });
+        outcome.await.map_err(|_| Error::moved())?
     }
 
     /// The cause, once only a restart can mend this node.

@@ -2,10 +2,11 @@
 
 mod market;
 
+use kupon_domain::coupon_type::TypeNumber;
 use kupon_domain::group::{Caps, Usage};
 use kupon_domain::order::{EntryKind, OrderStatus, RefundSpec};
-use kupon_domain::wallet::CouponState;
-use kupon_domain::{Id, Money};
+use kupon_domain::wallet::{Coupon, CouponState, GrantId, Wallet};
+use kupon_domain::{Id, Money, Timestamp};
 use market::{Market, parse};
 use proptest::prelude::*;
 use proptest::test_runner::RngSeed;
@@ -144,5 +145,32 @@ fn the_best_set_fits_in_an_order() {
         let quote = market.quote();
         assert_eq!(quote.best.len(), 50);
         assert_eq!(market.place(&ids(&quote)).unwrap().0.discount(), quote.discount());
+    }
+}
+
+proptest! {
+    #![proptest_config(ProptestConfig { rng_seed: RngSeed::Fixed(7), failure_persistence: None, ..ProptestConfig::with_cases(150) })]
+
+    #[test]
+    fn no_shortcut_loses_or_adds_an_eligible_line(seed: u64) {
+        let market = Market::of_lists(seed);
+        let applicable = market.quote().applicable.into_iter();
+        let mut found: Vec<_> = applicable.map(|candidate| (candidate.terms.id().clone(), candidate.discount.0 / 100)).collect();
+        let mut expected = market.eligible_lines();
+        found.sort();
+        expected.sort();
+        prop_assert_eq!(found, expected);
+    }
+
+    #[test]
+    fn a_stored_wallet_comes_back_the_same(coupons: Vec<(u32, u8, bool, bool)>) {
+        let mut wallet = Wallet::default();
+        for (number, state, is_early, is_imported) in coupons {
+            let (number, grant) = (TypeNumber(number >> (state % 32)), GrantId([is_imported.into(); 7]));
+            let coupon = Coupon::new(number, grant, Timestamp::from_millis(if is_early { 0 } else { 1 << 41 }));
+            let states = [CouponState::Unused, CouponState::Held, CouponState::Used];
+            wallet.add(coupon.in_state(states[usize::from(state % 3)]), 1 + usize::from(state % 2));
+        }
+        prop_assert_eq!(postcard::from_bytes::<Wallet>(&postcard::to_stdvec(&wallet).unwrap()).unwrap(), wallet);
     }
 }

@@ -1,4 +1,4 @@
-//! Ctrl-C and SIGTERM end a run by an error, so that it stops the processes that it started.
+//! Ctrl-C, SIGTERM and a closed terminal end a run by an error, so that it stops the processes that it started.
 
 use anyhow::{Result, anyhow, ensure};
 use std::sync::LazyLock;
@@ -8,7 +8,7 @@ use tokio_util::sync::CancellationToken;
 static INTERRUPTED: LazyLock<CancellationToken> = LazyLock::new(CancellationToken::new);
 
 pub async fn unless_interrupted<T>(run: impl Future<Output = Result<T>>) -> Result<T> {
-    for kind in [SignalKind::interrupt(), SignalKind::terminate()] {
+    for kind in [SignalKind::interrupt(), SignalKind::terminate(), SignalKind::hangup()] {
         let mut signal = signal(kind)?;
         tokio::spawn(async move { signal.recv().await.inspect(|()| INTERRUPTED.cancel()) });
     }

@@ -36,14 +36,16 @@ pub(crate) async fn dispatch(node: Node) {
             if let Some(home) = home.filter(|_| may_start && !running.contains_key(&id)) {
                 let (runner, (alive, ended)) = (node.clone(), oneshot::channel());
                 running.insert(id, ended);
-                node.spawn_bulk(async move {
+                let run = async move {
                     let outcome = runner.run_job(id, queue_key, home.tenure).await;
                     drop(alive);
                     match outcome {
                         Ok(()) => runner.job_queued.notify_one(),
                         Err(error) => tracing::warn!(job = %id, %error, "a job paused, and goes on from its last part"),
                     }
-                });
+                };
+                // Loading types holds the lock on terms for most of its time.
+                if kind == ImportKind::CouponTypes { node.spawn(run) } else { node.spawn_bulk(run) }
             }
         }
     }

@@ -69,7 +69,8 @@ impl Node {
     }
 
     async fn load_coupons(&self, job: &Job, rows: &[(u64, CouponRow)]) -> Result<Vec<RowError>, Error> {
-        self.terms.catch_up().await?;
+        let node = self.clone();
+        self.at_full_priority(async move { node.terms.catch_up().await }).await?;
         let (types, mut items, mut errors) = (self.terms.types(), Vec::with_capacity(rows.len()), Vec::new());
         for (row, CouponRow { user_id, type_id }) in rows {
             match self.terms.find(&types, type_id) {

@@ -160,11 +160,6 @@ impl Node {
         }
     }
 
-    /// False while an order for one of this node's shards would be refused.
-    pub fn has_room_for_an_order(&self) -> bool {
-        self.shards.orders.available_permits() > 0
-    }
-
     fn cache_bytes_a_shard(&self) -> usize {
         self.settings.cache_bytes_max / self.shards.count.load(Relaxed).max(1)
     }

@@ -8,7 +8,7 @@ use hyper_util::rt::{TokioExecutor, TokioIo, TokioTimer};
 use kupon_store::Store;
 use parking_lot::Mutex;
 use std::{collections::HashMap, error::Error, sync::Arc};
-use tokio::net::TcpStream;
+use tokio::{net::TcpStream, runtime::Handle, time::timeout};
 use tokio_rustls::{TlsAcceptor, TlsConnector};
 
 /// The call got no answer. The peer may still have acted on it.
@@ -22,6 +22,8 @@ type Failure = Box<dyn Error + Send + Sync>;
 pub(crate) struct Peers {
     pub(super) acceptor: TlsAcceptor,
     connector: TlsConnector,
+    /// Drives every connection, so that none runs at the priority of whichever caller made it.
+    runtime: Handle,
     /// The inner lock makes concurrent callers share one handshake.
     connections: Mutex<HashMap<String, Arc<tokio::sync::Mutex<Option<Connection>>>>>,
 }
@@ -32,6 +34,7 @@ impl Peers {
         Ok(Self {
             acceptor: Arc::new(server).into(),
             connector: Arc::new(client).into(),
+            runtime: Handle::current(),
             connections: Mutex::default(),
         })
     }
@@ -59,13 +62,15 @@ impl Peers {
         if let Some(open) = slot.as_ref().filter(|connection| !connection.is_closed()) {
             return Ok(open.clone());
         }
-        Ok(slot.insert(tokio::time::timeout(HANDSHAKE_PATIENCE, self.connect(address)).await??).clone())
+        let handshake =
+            self.runtime.spawn(timeout(HANDSHAKE_PATIENCE, Self::connect(self.connector.clone(), address.into())));
+        Ok(slot.insert(handshake.await???).clone())
     }
 
-    async fn connect(&self, address: &str) -> Result<Connection, Failure> {
+    async fn connect(connector: TlsConnector, address: String) -> Result<Connection, Failure> {
         let stream = TcpStream::connect(address).await?;
         stream.set_nodelay(true)?;
-        let stream = self.connector.connect(tls::NODE_NAME.try_into()?, stream).await?;
+        let stream = connector.connect(tls::NODE_NAME.try_into()?, stream).await?;
         let (sender, connection) = Builder::new(TokioExecutor::new())
             .timer(TokioTimer::new())
             .keep_alive_interval(PING_INTERVAL)

@@ -1,6 +1,6 @@
 //! Random baskets, each with a wallet that holds one coupon of every type.
 
-use kupon_domain::basket::{Basket, BasketSpec};
+use kupon_domain::basket::{Basket, BasketSpec, Line};
 use kupon_domain::coupon_type::{CouponType, TypeNumber};
 use kupon_domain::group::Headroom;
 use kupon_domain::order::{self, Effects, Order, OrderRefusal, OrderSpec};
@@ -76,6 +76,60 @@ impl Market {
             })
         };
         Self::new(seed, lines, (0..48).map(terms).collect())
+    }
+
+    /// Up to 150 lines, and types with short and long lists of every kind.
+    pub fn of_lists(seed: u64) -> Self {
+        const LISTS: [&str; 5] = ["products", "sellers", "brands", "categories", "tags"];
+        let rng = &mut StdRng::seed_from_u64(seed);
+        let ids = |rng: &mut StdRng, most: usize| -> Vec<u8> {
+            (0..rng.random_range(1..=most)).map(|_| rng.random_range(0..40)).collect()
+        };
+        let line = |index| {
+            let [product, seller, brand] = [(); 3].map(|()| ids(rng, 1)[0]);
+            json!({
+                "id": index, "total": 1_000, "product_id": product, "seller_id": seller, "brand_id": brand,
+                "categories": ids(rng, 3), "tags": ids(rng, 2),
+            })
+        };
+        let lines = (0..1 + seed % 150).map(line).collect();
+        let terms = |_| {
+            let mut terms = json!({"discount": {"percent": 10}, "stack": "one", "seller_id": pick(rng, 0.3, "", 40)});
+            for side in ["include", "include", "exclude"] {
+                if rng.random() {
+                    terms[side][*LISTS.choose(rng).unwrap()] = json!(ids(rng, 7));
+                }
+            }
+            terms
+        };
+        Self::new(seed, lines, (0..12).map(terms).collect())
+    }
+
+    /// The types with an eligible line and the number of those, straight from the rules for lists.
+    pub fn eligible_lines(&self) -> Vec<(Id, u64)> {
+        let count = |terms: &CouponType| {
+            let is_eligible = |line: &&Line| {
+                let matches = |lists: &Option<_>| {
+                    let lists = serde_json::to_value(lists).unwrap();
+                    let given = [
+                        line.product_id.as_slice(),
+                        line.seller_id.as_slice(),
+                        line.brand_id.as_slice(),
+                        &line.categories,
+                        &line.tags,
+                    ];
+                    let named = ["products", "sellers", "brands", "categories", "tags"].into_iter().zip(given);
+                    named.filter_map(move |(name, ids)| {
+                        Some(lists[name].as_array()?.iter().any(|listed| ids.iter().any(|id| listed == id.as_str())))
+                    })
+                };
+                terms.seller().is_none_or(|seller| line.seller_id.as_ref() == Some(seller))
+                    && matches(&terms.spec().include).all(|is_listed| is_listed)
+                    && !matches(&terms.spec().exclude).any(|is_listed| is_listed)
+            };
+            (terms.id().clone(), self.basket.lines.iter().filter(is_eligible).count() as u64)
+        };
+        self.types.iter().map(count).filter(|(_, lines)| *lines > 0).collect()
     }
 
     fn new(seed: u64, lines: Vec<Value>, terms: Vec<Value>) -> Self {

@@ -1,10 +1,11 @@
 //! Accepts connections, up to a limit, and speaks HTTP/1.1 or HTTP/2 on each.
 
 use super::problem::Problem;
-use axum::Router;
 use axum::http::{StatusCode, header};
+use axum::{Router, extract::Request, response::IntoResponse};
 use hyper_util::rt::{TokioExecutor, TokioIo};
 use hyper_util::server::conn::auto::Builder;
+use socket2::{SockRef, TcpKeepalive};
 use std::{io, net::SocketAddr, sync::Arc, time::Duration};
 use tokio::net::{TcpListener, TcpSocket, TcpStream};
 use tokio::sync::Semaphore;
@@ -12,6 +13,9 @@ use tokio_util::sync::CancellationToken;
 use tower_service::Service;
 
 pub const CONNECTIONS_DEFAULT: u32 = 16_384;
+/// So that clients that vanish give their places back, within a few minutes.
+const KEEPALIVE: TcpKeepalive =
+    TcpKeepalive::new().with_time(Duration::from_secs(60)).with_interval(Duration::from_secs(10));
 const BACKLOG: u32 = 4_096;
 /// Past the limit, so many at a time are told why. The rest are closed without a word.
 const REFUSALS_AT_ONCE: usize = 1_024;
@@ -29,7 +33,7 @@ pub fn listen(address: SocketAddr) -> io::Result<TcpListener> {
 /// Returns once `closing` is cancelled and the requests under way are answered.
 pub async fn serve(listener: TcpListener, router: Router, connections_max: u32, closing: CancellationToken) {
     let (router, open) = (router.with_state(()), Arc::new(Semaphore::new(connections_max as usize)));
-    let (refuser, refusing) = (refuser(connections_max), Arc::new(Semaphore::new(REFUSALS_AT_ONCE)));
+    let (refuser, refusing) = (refuser(router.clone(), connections_max), Arc::new(Semaphore::new(REFUSALS_AT_ONCE)));
     while let Some(accepted) = closing.run_until_cancelled(listener.accept()).await {
         let Ok((stream, _)) = accepted.inspect_err(|error| tracing::warn!(%error, "cannot accept a connection")) else {
             tokio::time::sleep(ACCEPT_PAUSE).await;
@@ -51,17 +55,21 @@ pub async fn serve(listener: TcpListener, router: Router, connections_max: u32, 
     _ = open.acquire_many(connections_max).await;
 }
 
-fn refuser(connections_max: u32) -> Router {
+/// Answers one request a connection. A node that is only full must still be seen as alive.
+fn refuser(mut router: Router, connections_max: u32) -> Router {
     let detail = format!("this node has its limit of {connections_max} connections; send this again shortly");
-    let refuse = async move || {
-        ([(header::CONNECTION, "close")], Problem::new(StatusCode::TOO_MANY_REQUESTS, "overloaded", detail))
-    };
-    // A node that is only busy must not be restarted.
-    Router::new().route("/healthz", axum::routing::get(async || [(header::CONNECTION, "close")])).fallback(refuse)
+    Router::new().fallback(async move |request: Request| {
+        let response = match request.uri().path() {
+            "/healthz" | "/readyz" | "/metrics" => router.call(request).await.into_response(),
+            _ => Problem::new(StatusCode::TOO_MANY_REQUESTS, "overloaded", detail).into_response(),
+        };
+        ([(header::CONNECTION, "close")], response)
+    })
 }
 
 async fn converse(stream: TcpStream, router: Router, closing: CancellationToken) {
     _ = stream.set_nodelay(true);
+    _ = SockRef::from(&stream).set_tcp_keepalive(&KEEPALIVE);
     let service = hyper::service::service_fn(move |request| router.clone().call(request));
     let mut builder = Builder::new(TokioExecutor::new());
     // Copying a small reply behind its head is cheaper than a vectored write.

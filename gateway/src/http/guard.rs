@@ -148,7 +148,7 @@ pub async fn check(State(guard): State<Arc<Guard>>, mut request: Request, next: 
     let Some(route) = guard.route(&request) else {
         return method_not_allowed().into_response();
     };
-    if let Some(refusal) = route.sheddable.and_then(|sheddable| sheddable.refusal(&guard.node)) {
+    if let Some(refusal) = route.sheddable.and_then(Sheddable::refusal) {
         discard(request.into_body());
         route.record(refusal.status(), started);
         return refusal;

@@ -4,7 +4,7 @@ use super::problem::Problem;
 use axum::http::{HeaderMap, Method, StatusCode};
 use axum::response::{IntoResponse, Response};
 use bytes::Bytes;
-use kupon_actors::{Error, Node};
+use kupon_actors::Error;
 use std::cell::Cell;
 use std::sync::LazyLock;
 use tokio::runtime::Handle;
@@ -35,17 +35,17 @@ impl Sheddable {
         }
     }
 
-    pub fn refusal(self, node: &Node) -> Option<Response> {
+    pub fn refusal(self) -> Option<Response> {
         static BASKETS: LazyLock<Refusal> = LazyLock::new(|| Refusal::new("baskets"));
         static ORDERS: LazyLock<Refusal> = LazyLock::new(|| Refusal::new("orders"));
         thread_local!(static CREDIT: Cell<u32> = const { Cell::new(0) });
         let mut credit = CREDIT.get();
         let is_shed = is_behind() && self.spends(&mut credit);
         CREDIT.set(credit);
-        match self {
-            Self::Basket => is_shed.then(|| BASKETS.response()),
-            Self::Order => (is_shed || !node.has_room_for_an_order()).then(|| ORDERS.response()),
-        }
+        is_shed.then(|| match self {
+            Self::Basket => BASKETS.response(),
+            Self::Order => ORDERS.response(),
+        })
     }
 
     fn spends(self, credit: &mut u32) -> bool {

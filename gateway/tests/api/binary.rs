@@ -253,3 +253,16 @@ async fn the_demo_prices_a_basket_runs_its_race_and_keeps_serving() {
     demo.get("/v1/groups/first-1000").await.has(json!({"used": 1_000}));
     assert!(demo.end_by(SIGTERM).await.success());
 }
+
+#[tokio::test]
+async fn past_its_connections_a_node_answers_429_and_stays_healthy() {
+    let data = tempfile::tempdir().unwrap();
+    let server = Process::start(Process::serve_command(data.path()).args(["--connections", "1"])).await;
+    let only = tokio::net::TcpStream::connect(server.url.trim_start_matches("http://")).await.unwrap();
+    server.once().get("/v1/groups").await.is(429).says("limit of 1 connections");
+    server.once().get("/readyz").await.is(200);
+    let metrics = server.once().get("/metrics").await.is(200).body;
+    assert!(metrics.as_str().unwrap().contains("kupon_http_connections_refused_total 3"));
+    drop(only);
+    eventually("there is room again", async || server.once().get("/v1/groups").await.succeeded()).await;
+}

@@ -2,7 +2,7 @@
 
 use crate::harness::*;
 use flate2::{Compression, write::GzEncoder};
-use kupon_store::{KeyRange, Priority};
+use kupon_store::{KeyRange, Priority, Transaction, Urgency};
 use serde_json::json;
 use std::{io::Write, time::Duration};
 
@@ -163,4 +163,17 @@ async fn an_upload_is_deleted_after_its_job_and_the_job_after_30_days() {
         eventually(space, async || is_empty(space).await).await;
     }
     node.get(&job).await.is(404);
+}
+
+#[tokio::test]
+async fn a_user_enters_the_expiry_index_again_only_for_an_earlier_end() {
+    let deployment = Deployment::new();
+    let (node, mut entries) = (deployment.alone().await, Vec::new());
+    for year in [2060, 2070, 2060, 2050] {
+        node.campaign(&format!("c{}", entries.len()), json!({"ends_at": format!("{year}-01-01T00:00:00Z")}), &["u"])
+            .await;
+        let count = |transaction: Transaction| async move { transaction.scan(KeyRange::under(&("expiry",))).await };
+        entries.push(deployment.store.transact(Urgency::within(PATIENCE), count).await.unwrap().len());
+    }
+    assert_eq!(entries, [1, 1, 1, 2]);
 }

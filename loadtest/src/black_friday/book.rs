@@ -27,8 +27,8 @@ pub struct Entry {
     possible: Vec<Step>,
     /// Whether the order was refused in a way that shows that it did not exist.
     was_refused: bool,
-    /// The coupon for which it was refused as sold out.
-    pub sold_out: Option<String>,
+    /// The coupon for which it was refused.
+    pub refused_coupon: Option<String>,
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Deserialize)]
@@ -41,7 +41,6 @@ pub struct Told {
 struct Refusal {
     code: String,
     coupon: Option<String>,
-    reason: Option<String>,
 }
 
 fn progress(told: &Told) -> u8 {
@@ -62,9 +61,9 @@ impl Book {
                 true
             }
             Outcome::Answered { status: 409, body } if step == Step::Place => match serde_json::from_slice(body) {
-                Ok(Refusal { code, coupon, reason }) if code == "coupon_refused" || code == "price_changed" => {
+                Ok(Refusal { code, coupon }) if code == "coupon_refused" || code == "price_changed" => {
                     entry.was_refused = true;
-                    entry.sold_out = coupon.filter(|_| reason.as_deref() == Some("sold_out"));
+                    entry.refused_coupon = coupon;
                     false
                 }
                 _ => true,

@@ -79,7 +79,7 @@ impl Promotions {
     ) -> Result<Outcomes> {
         let is_winner = |ending: &&Ending| ending.confirmed_coupons().any(|(id, _)| id == self.rush_id);
         let (rush_orders, limit) = (endings.iter().filter(is_winner).count() as u64, self.rush_limit);
-        let anyone_lost = endings.iter().any(|ending| ending.entry.sold_out.as_ref() == Some(&self.rush_id));
+        let anyone_lost = endings.iter().any(|ending| ending.entry.refused_coupon.as_ref() == Some(&self.rush_id));
         if rush_orders > limit || anyone_lost && rush_orders < limit {
             violations.push(format!("the rush has {rush_orders} orders, not exactly its limit of {limit}"));
         }

@@ -2,7 +2,7 @@
 
 use super::promotions::Outcomes;
 use crate::engine::{Counts, Figures, Kind, Record, Second};
-use crate::{parse_duration, table};
+use crate::table;
 use anyhow::Context;
 use serde::Serialize;
 use std::{collections::BTreeMap, fmt, time::Duration};
@@ -11,13 +11,18 @@ pub const VIOLATIONS_SHOWN: usize = 20;
 
 #[derive(clap::Args)]
 pub struct Thresholds {
+    /// For the whole run, from when each basket was due
     #[arg(long, default_value = "50ms", value_parser = humantime::parse_duration)]
     max_basket_p99: Duration,
-    #[arg(long, default_value = "500ms", value_parser = parse_duration)]
+    /// The same for placing an order
+    #[arg(long, default_value = "500ms", value_parser = humantime::parse_duration)]
     max_checkout_p99: Duration,
     /// The percentage of requests that may be shed or fail
     #[arg(long, default_value = "0.1%", value_parser = parse_percent)]
     max_unserved: f64,
+    /// The percentage that may get a 404 or a 409
+    #[arg(long, default_value = "25%", value_parser = parse_percent)]
+    max_refused: f64,
 }
 
 fn parse_percent(text: &str) -> anyhow::Result<f64> {
@@ -82,11 +87,12 @@ impl Report {
             Some(check(name, " ms", self.requests.get(&kind)?.p99_ms, max.as_micros() as f64 / 1_000.0))
         };
         let counts = self.counts();
-        let unserved = 100.0 * counts.unserved() as f64 / (counts.served() + counts.unserved()).max(1) as f64;
+        let percent = |count: u64| 100.0 * count as f64 / (counts.served() + counts.unserved()).max(1) as f64;
         let checks = [
             p99("Basket p99", Kind::Basket, thresholds.max_basket_p99),
             p99("Checkout p99", Kind::Checkout, thresholds.max_checkout_p99),
-            Some(check("Shed or failed", "%", unserved, thresholds.max_unserved)),
+            Some(check("Shed or failed", "%", percent(counts.unserved()), thresholds.max_unserved)),
+            Some(check("Refused", "%", percent(counts.refused), thresholds.max_refused)),
         ];
         self.thresholds = checks.into_iter().flatten().collect();
         self.passed = violations.is_empty() && self.thresholds.iter().all(|check| check.passed);

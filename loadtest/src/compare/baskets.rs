@@ -82,19 +82,19 @@ pub async fn latency(options: &Options, kupon: &Contender, peak: f64, results: &
             .await?;
     results.judge("basket p99 at half of peak, ms", half.p99_ms, Goal::AtMost(2.0));
 
-    let mut issued = Vec::new();
-    let send = async |turn, kupon: &Contender| {
-        if turn == 0 {
-            return steady(peak / 10.0);
-        }
+    // All of these come first, so that nothing left over from an issue slows them.
+    let (work, mut issued) = ("baskets at a tenth of peak", Vec::new());
+    let [alone] = take_turns(work, options.rounds, [("Kupon", kupon)], async |_, _| steady(peak / 10.0)).await?;
+    let issue = async |_, kupon: &Contender| {
         let (rate, record) = measure::issue_beside(&kupon.target, options.market.users(), baskets, peak / 10.0).await?;
         issued.push(rate);
         Ok(record)
     };
-    let contenders = [("Kupon", kupon), ("Kupon, issuing", kupon)];
-    let [alone, issuing] = take_turns("baskets at a tenth of peak", options.rounds, contenders, send).await?;
+    let [issuing] = take_turns(work, options.rounds, [("Kupon, issuing", kupon)], issue).await?;
     results.judge("coupons issued a second", median(issued), Goal::AtLeast(60_000.0));
     results.judge("basket p99 with the issue over without", issuing.p99_ms / alone.p99_ms, Goal::AtMost(2.0));
+    let unserved = half.unserved + alone.unserved + issuing.unserved;
+    results.judge("baskets shed or failed at those rates", unserved as f64, Goal::AtMost(0.0));
     results.runs.extend([half, alone, issuing]);
     Ok(())
 }

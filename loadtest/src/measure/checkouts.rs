@@ -150,6 +150,7 @@ impl Script for Checkouts<'_> {
                 *service = Service { orders: service.orders + 1, slowest: service.slowest.max(now - ticket.sent) };
             }
             Outcome::Answered { status: 429, .. } | Outcome::Unsent => self.stock.again.push_back(ticket.number),
+            Outcome::Answered { status: 400..500, .. } => {}
             _ => self.stock.in_doubt += 1,
         }
     }

@@ -27,7 +27,7 @@ pub const HOT_SHOPPERS: u64 = 50_000;
 enum Work {
     /// Baskets of 5 lines on hot wallets of 20 coupons
     Baskets,
-    /// The same from all users with 20 coupons, whose wallets are not loaded first
+    /// The same from each user with 20 coupons at most once. Restart the nodes first, so that none is hot
     Cold,
     /// Orders on one hot group
     Checkouts,
@@ -103,7 +103,7 @@ pub async fn issue_beside(
     Ok((import.await??, record))
 }
 
-/// Says whether every request was served.
+/// Says whether every request succeeded.
 pub async fn run(options: Options) -> Result<bool> {
     let Options { work, ref target, market, rate, duration, count, .. } = options;
     let api = target.reach().await?;
@@ -118,7 +118,8 @@ pub async fn run(options: Options) -> Result<bool> {
             send(target, connections(BASKET_CONNECTIONS), &mut Baskets::new(market, hot, pace))?
         }
         Work::Cold => {
-            let all = Shoppers::Typical(market.typical_users());
+            let (all, pace) =
+                (Shoppers::Typical(market.typical_users()), Pace { requests_max: market.typical_users(), ..pace });
             send(target, connections(BASKET_CONNECTIONS), &mut Baskets::new(market, all, pace))?
         }
         Work::Checkouts | Work::Sellers => {
@@ -143,5 +144,5 @@ pub async fn run(options: Options) -> Result<bool> {
         crate::table::of_kinds(&record.by_kind())
     );
     record.first_failure.iter().for_each(|cause| println!("The first failure: {cause:?}"));
-    Ok(record.counts().unserved() == 0)
+    Ok(record.counts().unserved() + record.counts().refused == 0)
 }

@@ -1,0 +1,163 @@
+//! The load commands, through their binary and at a tiny size. No test here judges a speed.
+
+use kupon::{Server, listen};
+use kupon_actors::{Node, Secret, Settings};
+use kupon_cluster::Config;
+use kupon_store::testing;
+use loadtest::api::Api;
+use serde_json::{Value, json};
+use std::path::Path;
+use tempfile::TempDir;
+use tokio::process::Command;
+
+const KEY: &str = "load-test-key";
+const LOADTEST: &str = env!("CARGO_BIN_EXE_loadtest");
+const NO_THRESHOLDS: &str = "--max-basket-p99 1h --max-checkout-p99 1h --max-unserved 100 --max-refused 100";
+
+struct Shop {
+    url: String,
+    folder: TempDir,
+    _server: Server,
+}
+
+/// Returns whether it succeeded, and all that it printed.
+async fn loadtest(folder: &Path, url: &str, arguments: &str) -> (bool, String) {
+    let mut command = Command::new(LOADTEST);
+    command.args(arguments.split(' ')).env("KUPON_URL", url).env("KUPON_KEY", KEY).current_dir(folder);
+    let output = command.kill_on_drop(true).output().await.unwrap();
+    (output.status.success(), String::from_utf8([output.stdout, output.stderr].concat()).unwrap())
+}
+
+fn read_json(file: &Path) -> Value {
+    serde_json::from_slice(&std::fs::read(file).unwrap()).unwrap()
+}
+
+impl Shop {
+    async fn open() -> Self {
+        _ = rlimit::increase_nofile_limit(1 << 16);
+        let (folder, settings) =
+            (tempfile::tempdir().unwrap(), Settings { admin_key: Some(Secret(KEY.into())), ..Settings::default() });
+        let config = Config { shards: Some(4), ..Config::alone("shop") };
+        let node = Node::start(testing::fresh_store(folder.path()), config, settings).await.unwrap();
+        let server = Server::start(node, listen(([127, 0, 0, 1], 0).into()).unwrap()).unwrap();
+        Self { url: format!("http://{}", server.address), folder, _server: server }
+    }
+
+    async fn passes(&self, arguments: &str) -> String {
+        let (succeeded, printed) = loadtest(self.folder.path(), &self.url, arguments).await;
+        assert!(succeeded, "{printed}");
+        printed
+    }
+
+    async fn fails(&self, arguments: &str, words: &str) {
+        let (succeeded, printed) = loadtest(self.folder.path(), &self.url, arguments).await;
+        assert!(!succeeded && printed.contains(words), "{printed}");
+    }
+
+    fn record(&self, lines: &[Value]) {
+        let text: String = lines.iter().map(|line| format!("{line}\r\n\r\n")).collect();
+        std::fs::write(self.folder.path().join("recorded.ndjson"), format!("\u{FEFF}{text}")).unwrap();
+    }
+
+    fn report(&self) -> (Value, String) {
+        let file = self.folder.path().join("black-friday.html");
+        (read_json(&file.with_extension("json")), std::fs::read_to_string(file).unwrap())
+    }
+}
+
+#[tokio::test(flavor = "multi_thread")]
+async fn a_seeded_market_goes_through_a_day_with_a_clean_audit() {
+    let (shop, day) =
+        (Shop::open().await, format!("black-friday --coupons 4k --duration 3s --peak 200 --rush 10 {NO_THRESHOLDS}"));
+    shop.fails(&day, "run `loadtest seed --coupons 4000`").await;
+    assert!(shop.passes("seed --coupons 4k").await.contains("4000 coupons of 10000 types for 200 users"));
+    shop.passes(&day).await;
+    let (report, page) = shop.report();
+    let promotions = &report["promotions"];
+    assert_eq!([&promotions["rush_shoppers"], &promotions["rush_orders"], &promotions["bulk_coupons"]], [50, 10, 200]);
+    assert!(
+        ["basket", "checkout"].iter().all(|kind| report["requests"][kind]["succeeded"].as_u64() > Some(10)),
+        "{report}"
+    );
+    assert!(report["violations"] == json!([]) && report["orders_audited"].as_u64() > Some(50));
+    assert!(page.matches("<svg").count() >= 3 && !page.contains("src=") && !page.contains("href="));
+
+    for work in ["baskets --rate 50 --duration 100ms", "sellers --count 100 --connections 8", "issue --rate 50"] {
+        assert!(shop.passes(&format!("measure {work} --coupons 4k")).await.contains("served a second"));
+    }
+}
+
+#[tokio::test(flavor = "multi_thread")]
+async fn recorded_requests_are_sent_in_time_order_audited_and_held_to_the_thresholds() {
+    let (shop, run) = (Shop::open().await, "black-friday --recorded recorded.ndjson --speed 10");
+    let basket = json!({"currency": "TRY", "lines": [{"id": 1, "product_id": "p", "total": 900}]});
+    let order = "/v1/users/a%2Fb/orders/1";
+    shop.record(&[
+        json!({"at": "2027-11-26T03:00:09+03:00", "method": "post", "path": format!("{order}/cancel"), "status": 200}),
+        json!({"at": "2027-11-26T00:00:00Z", "method": "PUT", "path": order, "body": {"basket": basket}}),
+        json!({"at": "2027-11-26T00:00:01Z", "method": "POST", "path": "/v1/users/7/basket", "body": basket.to_string()}),
+    ]);
+    assert!(shop.passes(&format!("{run} {NO_THRESHOLDS}")).await.contains("The audit of 1 orders is clean"));
+    let api = Api::new(&shop.url, KEY).unwrap();
+    assert_eq!(api.get(&["users", "a/b", "orders", "1"]).await.unwrap()["status"], "cancelled");
+    assert_eq!(shop.report().0["requests"]["basket"]["succeeded"], 1);
+    shop.fails(&format!("{run} --max-basket-p99 1ns"), "PAST").await;
+
+    shop.record(&[json!({"at": 0, "method": "POST", "path": "/v1/users/7/basket", "body": {"<script>": 1}})]);
+    shop.fails(run, "Shed or failed: 100.00%").await;
+    let (report, page) = shop.report();
+    assert!(report["passed"] == false && page.contains("&lt;script&gt;") && !page.contains("<script>"));
+
+    shop.record(&[json!({"at": 0, "method": "POST", "path": "/api/v1/users/7/basket", "body": basket})]);
+    shop.fails(run, "Refused: 100.00%").await;
+
+    shop.record(&[
+        json!({"at": 0, "method": "GET", "path": "/healthz"}),
+        json!({"at": 1, "method": "GET", "path": "/ HTTP/1.1\r\nx: y"}),
+    ]);
+    shop.fails(run, "line 3: path").await;
+}
+
+#[tokio::test]
+async fn a_stall_counts_against_every_request_that_fell_due_during_it() {
+    let (folder, listener) = (tempfile::tempdir().unwrap(), listen(([127, 0, 0, 1], 0).into()).unwrap());
+    let url = format!("http://{}", listener.local_addr().unwrap());
+    let stall = axum::routing::get(async || tokio::time::sleep(std::time::Duration::from_millis(600)).await);
+    tokio::spawn(kupon::serve(
+        listener,
+        axum::Router::new().route("/stall", stall).fallback(async || "{}"),
+        9,
+        Default::default(),
+    ));
+    let line = |at: u8| {
+        format!(
+            "{}\n",
+            json!({"at": f64::from(at) / 100.0, "method": "GET", "path": if at == 0 { "/stall" } else { "/" }})
+        )
+    };
+    std::fs::write(folder.path().join("r.ndjson"), (0..10).map(line).collect::<String>()).unwrap();
+    assert!(loadtest(folder.path(), &url, "black-friday --recorded r.ndjson --connections 1").await.0);
+    let figures = &read_json(&folder.path().join("black-friday.json"))["requests"]["other"];
+    assert!(figures["succeeded"] == 10 && figures["p50_ms"].as_f64() > Some(500.0), "{figures}");
+}
+
+#[tokio::test]
+async fn the_baselines_give_kupons_answers_and_every_target_is_judged() {
+    let has_redis = Command::new("redis-server").arg("--version").output().await.is_ok();
+    if !has_redis
+        || loadtest::compare::debian_postgres().is_none()
+        || !Path::new(LOADTEST).with_file_name("kupon").exists()
+    {
+        return testing::say_skipped("the test of `loadtest compare`", "it needs Redis, PostgreSQL and --workspace");
+    }
+    let folder = tempfile::tempdir().unwrap();
+    let (succeeded, printed) =
+        loadtest(folder.path(), "", "compare --coupons 8k --rounds 1 --duration 20ms --json out.json").await;
+    assert!(succeeded, "{printed}");
+    let results = read_json(&folder.path().join("out.json"));
+    let runs = results["runs"].as_array().unwrap();
+    for design in ["Kupon", "ceiling", "Redis", "PostgreSQL"] {
+        assert!(runs.iter().any(|run| run["design"] == design && run["per_second"].as_f64() > Some(0.0)), "{printed}");
+    }
+    assert_eq!(results["targets"].as_array().unwrap().len(), 14);
+}
