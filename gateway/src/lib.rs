@@ -6,5 +6,5 @@ mod http;
 mod server;
 
 pub use api::{openapi, price_as_json};
-pub use http::connections::{CONNECTIONS_DEFAULT, listen, serve};
+pub use http::connections::{CONNECTIONS_DEFAULT, listen, make_room_for_files, serve};
 pub use server::Server;

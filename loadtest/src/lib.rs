@@ -1,5 +1,5 @@
-//! Load tests and fault runs, which know Kupon by its HTTP API and its command line. Only the
-//! baselines and the pricing benchmark link its code.
+//! Load tests and fault runs, which know Kupon by its HTTP API and its command line. Its code is
+//! linked for the baselines and the pricing benchmark.
 
 pub mod api;
 pub mod baselines;

@@ -28,8 +28,7 @@ pub enum Command {
 
 impl Command {
     pub fn run(self) -> anyhow::Result<ExitCode> {
-        // The usual 1,024 files would let a rush of connections starve the store of descriptors.
-        _ = rlimit::increase_nofile_limit(1 << 20);
+        _ = crate::make_room_for_files();
         let threads = threads::Threads::start()?;
         let outcome = threads.http.block_on(async {
             match self {

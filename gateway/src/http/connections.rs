@@ -23,6 +23,15 @@ const REFUSAL_PATIENCE: Duration = Duration::from_secs(2);
 /// For a failed accept, which most often means that no file can be opened.
 const ACCEPT_PAUSE: Duration = Duration::from_millis(50);
 
+/// Lets this process open as many files as it may, and returns how many that is.
+pub fn make_room_for_files() -> io::Result<u64> {
+    // The usual 1,024 would let a rush of connections starve the store of descriptors.
+    let files = rlimit::increase_nofile_limit(1 << 20)?;
+    // Each time that Linux grows a process's table of them, it stalls the caller for tens of milliseconds.
+    _ = rustix::io::fcntl_dupfd_cloexec(io::stderr(), files.min(1 << 16) as i32 - 1);
+    Ok(files)
+}
+
 pub fn listen(address: SocketAddr) -> io::Result<TcpListener> {
     let socket = if address.is_ipv4() { TcpSocket::new_v4() } else { TcpSocket::new_v6() }?;
     socket.set_reuseaddr(true)?;

@@ -16,7 +16,7 @@ const BACKLOG_A_THREAD_MAX: usize = 512;
 // serve nothing. Each request that is served earns a part of one; the rest wait on their connections.
 const CREDIT_A_REFUSAL: u32 = 8;
 const CREDIT_A_BASKET: u32 = 1;
-const CREDIT_AN_ORDER: u32 = 6;
+const CREDIT_AN_ORDER: u32 = 2;
 /// Orders are refused only once so much has gone unspent, which shows that there are no baskets to refuse.
 const CREDIT_BEFORE_ORDERS: u32 = 16 * CREDIT_A_REFUSAL;
 
@@ -96,6 +96,6 @@ mod tests {
         };
         assert!(matches!(refused(20), [2_000..4_000, 0]));
         assert!(matches!(refused(1), [_, 0]));
-        assert!(matches!(refused(0), [0, 400..500]));
+        assert!(matches!(refused(0), [0, 150..250]));
     }
 }

@@ -51,6 +51,7 @@ pub struct Options {
 }
 
 pub async fn run(Options { design, listen, store }: Options) -> Result<bool> {
+    kupon::make_room_for_files()?;
     let store = &store.unwrap_or_default();
     let router = match design {
         Design::Ceiling => Router::new().route(BASKET_ROUTE, post(ceiling)),

@@ -27,10 +27,14 @@ pub fn draw(report: &Report, lines: &[Line]) -> Result<String> {
     {
         let area = SVGBackend::with_string(&mut svg, SIZE).into_drawing_area();
         let mut chart = ChartBuilder::on(&area);
-        let mut chart =
-            chart.margin(10).x_label_area_size(24).y_label_area_size(56).build_cartesian_2d(0.0..end, 0.0..top)?;
+        let mut chart = chart
+            .margin(10)
+            .margin_right(28)
+            .x_label_area_size(24)
+            .y_label_area_size(56)
+            .build_cartesian_2d(0.0..end, 0.0..top)?;
         let time = |at: &f64| match report.day_seconds {
-            Some(_) => format!("{:02}:{:02}", *at as u32, (at.fract() * 60.0) as u32),
+            Some(_) => format!("{:02}:{:02}", *at as u32 % 24, (at.fract() * 60.0) as u32),
             None => format!("{} s", *at as f32),
         };
         chart

@@ -27,7 +27,7 @@ const STYLE: &str = "
 pub fn render(report: &Report) -> Result<String> {
     let title = if report.day_seconds.is_some() { "Black Friday" } else { "Recorded requests" };
     let load = [
-        Line { name: "due", colour: GREY, value: &|second| Some(second.due as f64) },
+        Line { name: "due, where it differs", colour: GREY, value: &|second| Some(second.due as f64) },
         Line { name: "served", colour: BLUE, value: &|second| Some(second.counts().served() as f64) },
         Line { name: "shed or failed", colour: ORANGE, value: &|second| Some(second.counts().unserved() as f64) },
     ];

@@ -73,18 +73,26 @@ pub async fn hot(
 }
 
 /// At half of the peak; then at a tenth, which leaves cores for an issue, without one and with it.
-pub async fn latency(options: &Options, kupon: &Contender, peak: f64, results: &mut Results) -> Result<()> {
+pub async fn latency(
+    options: &Options,
+    kupon: &Contender,
+    ceiling: &Contender,
+    peak: f64,
+    results: &mut Results,
+) -> Result<()> {
     let baskets = |pace| Baskets::new(options.market, hot_shoppers(options), pace);
-    let steady =
-        |rate| measure::send(&kupon.target, OPEN_CONNECTIONS, &mut baskets(Pace::steady(rate, options.duration)));
-    let [half] =
-        take_turns("baskets at half of peak", options.rounds, [("Kupon", kupon)], async |_, _| steady(peak / 2.0))
-            .await?;
+    let steady = |to: &Contender, rate| {
+        measure::send(&to.target, OPEN_CONNECTIONS, &mut baskets(Pace::steady(rate, options.duration)))
+    };
+    // The ceiling's latency shows how much of Kupon's is the host's.
+    let contenders = [("Kupon", kupon), ("ceiling", ceiling)];
+    let [half, floor] =
+        take_turns("baskets at half of peak", options.rounds, contenders, async |_, to| steady(to, peak / 2.0)).await?;
     results.judge("basket p99 at half of peak, ms", half.p99_ms, Goal::AtMost(2.0));
 
     // All of these come first, so that nothing left over from an issue slows them.
     let (work, mut issued) = ("baskets at a tenth of peak", Vec::new());
-    let [alone] = take_turns(work, options.rounds, [("Kupon", kupon)], async |_, _| steady(peak / 10.0)).await?;
+    let [alone] = take_turns(work, options.rounds, [("Kupon", kupon)], async |_, to| steady(to, peak / 10.0)).await?;
     let issue = async |_, kupon: &Contender| {
         let (rate, record) = measure::issue_beside(&kupon.target, options.market.users(), baskets, peak / 10.0).await?;
         issued.push(rate);
@@ -95,6 +103,6 @@ pub async fn latency(options: &Options, kupon: &Contender, peak: f64, results: &
     results.judge("basket p99 with the issue over without", issuing.p99_ms / alone.p99_ms, Goal::AtMost(2.0));
     let unserved = half.unserved + alone.unserved + issuing.unserved;
     results.judge("baskets shed or failed at those rates", unserved as f64, Goal::AtMost(0.0));
-    results.runs.extend([half, alone, issuing]);
+    results.runs.extend([half, floor, alone, issuing]);
     Ok(())
 }

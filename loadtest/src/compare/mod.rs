@@ -99,7 +99,7 @@ async fn on_embedded(servers: &Servers<'_>, results: &mut Results) -> Result<()>
     let (kupon, ceiling) = (servers.kupon(&[]).await?, servers.baseline("ceiling", String::new(), None).await?);
     if runs(Part::Hot) {
         let peak = baskets::hot(options, &kupon, &ceiling, &redis, results).await?;
-        baskets::latency(options, &kupon, peak, results).await?;
+        baskets::latency(options, &kupon, &ceiling, peak, results).await?;
     }
     if runs(Part::Checkouts) {
         checkouts::against_postgres(options, &kupon, &postgres, results).await?;

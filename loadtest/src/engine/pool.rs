@@ -40,7 +40,7 @@ struct Slot<T> {
 
 impl<T> Pool<T> {
     pub fn new(target: &Target, in_flight_max: usize, registry: Registry) -> Result<Self> {
-        let files = rlimit::increase_nofile_limit(u64::MAX)?;
+        let files = kupon::make_room_for_files()?;
         ensure!(files > in_flight_max as u64 + 100, "{in_flight_max} connections pass the limit of {files} open files");
         let node = |url: &reqwest::Url| {
             let address =
