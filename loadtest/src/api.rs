@@ -19,6 +19,7 @@ pub struct Target {
         value_name = "URL",
         env = "KUPON_URL",
         value_delimiter = ',',
+        value_parser = node_url,
         default_value = "http://127.0.0.1:7340"
     )]
     pub urls: Vec<Url>,
@@ -27,13 +28,15 @@ pub struct Target {
     pub key: String,
 }
 
+fn node_url(text: &str) -> Result<Url> {
+    let url = text.parse().ok().filter(|url: &Url| url.scheme() == "http" && url.path() == "/");
+    url.context("give each node as http://HOST:PORT")
+}
+
 impl Target {
     /// For setting up and checking, through the first node.
     pub fn api(&self) -> Result<Api> {
         ensure!(self.key.trim().bytes().all(|byte| byte.is_ascii_graphic()), "a key is printable ASCII without spaces");
-        for url in &self.urls {
-            ensure!(url.scheme() == "http" && url.path() == "/", "{url}: give each node as http://HOST:PORT");
-        }
         Api::new(self.urls.first().context("no node is named")?.as_str(), &self.key)
     }
 
@@ -111,8 +114,9 @@ impl Api {
         loop {
             match self.send(method.clone(), url.clone(), body.clone()).await {
                 Ok(reply) if reply.is_definite() => return Ok(reply),
-                last if started.elapsed() > RETRY_PATIENCE => bail!("{method} {url} got no definite answer: {last:?}"),
-                _ => tokio::time::sleep(Duration::from_millis(50)).await,
+                _ if started.elapsed() < RETRY_PATIENCE => tokio::time::sleep(Duration::from_millis(50)).await,
+                Ok(reply) => bail!("{method} {url} still gets {}: {}", reply.status, reply.json()["detail"]),
+                Err(error) => return Err(error).context("no answer for a minute"),
             }
         }
     }

@@ -4,9 +4,13 @@ use anyhow::{Context, Result};
 use encoding_rs_io::DecodeReaderBytesBuilder;
 use std::{fs::File, io::Read, path::Path};
 
-/// Call before a run, so that a wrong path does not cost its results.
-pub fn create_file(path: &Path) -> Result<File> {
-    File::create(path).with_context(|| format!("cannot write {}", path.display()))
+/// Call before a run, so that a wrong path does not cost its results. An earlier file stays as it is.
+pub fn check_writable(path: &Path) -> Result<()> {
+    let probe = match path.parent().filter(|_| !path.exists()) {
+        Some(folder) => tempfile::tempfile_in(Path::new(".").join(folder)),
+        None => File::options().append(true).open(path),
+    };
+    probe.map(drop).with_context(|| format!("cannot write {}", path.display()))
 }
 
 /// Unpacks a file whose name ends in `.gz`.

@@ -18,7 +18,7 @@ pub mod seed;
 mod table;
 
 use anyhow::{Result, ensure};
-use files::{create_file, open_text};
+use files::{check_writable, open_text};
 use std::time::Duration;
 
 fn parse_duration(text: &str) -> Result<Duration> {

@@ -57,6 +57,8 @@ pub struct Day<'a> {
     /// Order ids start with it.
     name: String,
     rng: StdRng,
+    /// Apart, so that the timing of replies does not change who arrives.
+    reactions: StdRng,
     visits: u64,
     next_arrival: Option<Duration>,
     /// By when they are due, and the visit's number.
@@ -67,7 +69,17 @@ impl<'a> Day<'a> {
     pub fn new(plan: &'a Plan, shape: Shape, promotions: &Promotions) -> Self {
         let (name, rng) = (promotions.rush_id.clone(), StdRng::seed_from_u64(plan.seed));
         let (book, agenda) = Default::default();
-        let mut day = Self { book, plan, shape, name, rng, visits: 0, next_arrival: None, agenda };
+        let mut day = Self {
+            book,
+            plan,
+            shape,
+            name,
+            rng,
+            reactions: StdRng::seed_from_u64(!plan.seed),
+            visits: 0,
+            next_arrival: None,
+            agenda,
+        };
         for user in promotions.racers() {
             let due = RUSH_TIME.mul_f64(day.rng.random());
             day.arrive(due, user, Next::Place { coupons: vec![promotions.rush_id.clone()], holds: false });
@@ -116,15 +128,15 @@ impl<'a> Day<'a> {
 
     /// What a shopper does on a success, and how much later.
     fn follow(&mut self, done: &Next, reply: &[u8]) -> Option<(Duration, Next)> {
-        let pause = PAYMENT_TIME_MAX.mul_f64(self.rng.random());
+        let pause = PAYMENT_TIME_MAX.mul_f64(self.reactions.random());
         match *done {
-            Next::Basket { left: 0, gap } if self.rng.random_bool(CHECKOUT_SHARE) => {
+            Next::Basket { left: 0, gap } if self.reactions.random_bool(CHECKOUT_SHARE) => {
                 let offers = serde_json::from_slice::<Priced>(reply).ok()?.best.coupons.into_iter();
                 let coupons = offers.map(|offer| offer.r#type).filter(|id| !id.starts_with("rush-")).collect();
-                Some((gap, Next::Place { coupons, holds: self.rng.random_bool(HOLD_SHARE) }))
+                Some((gap, Next::Place { coupons, holds: self.reactions.random_bool(HOLD_SHARE) }))
             }
             Next::Place { ref coupons, .. } if coupons.contains(&self.name) => None,
-            Next::Place { holds, .. } => match (holds, self.rng.random_range(0..100)) {
+            Next::Place { holds, .. } => match (holds, self.reactions.random_range(0..100)) {
                 (true, 0..80) => Some((pause, Next::Confirm)),
                 (true, 80..95) | (false, 0..5) => Some((pause, Next::Cancel)),
                 _ => None,

@@ -13,14 +13,13 @@ mod shape;
 use crate::api::Target;
 use crate::market::{Market, parse_count};
 use crate::measure::{self, OPEN_CONNECTIONS, positive_count};
-use crate::{create_file, parse_duration, seed};
-use anyhow::{Context, Result};
+use crate::{check_writable, parse_duration, seed};
+use anyhow::{Context, Result, ensure};
 use day::Day;
 use promotions::Promotions;
 use recorded::Recording;
 use report::{Report, Thresholds};
 use shape::Shape;
-use std::io::Write;
 use std::{path::PathBuf, time::Duration};
 
 #[derive(clap::Args)]
@@ -58,13 +57,13 @@ struct Plan {
     /// A CSV file with each hour from 0 to 23 and its load [default: a typical Black Friday]
     #[arg(long)]
     shape: Option<PathBuf>,
-    /// The column of --shape that holds the load [default: the first beside `hour`]
+    /// The column of --shape that holds the load [default: the one after `hour`]
     #[arg(long, requires = "shape")]
     column: Option<String>,
-    /// The limit of the midnight coupon, for which five times as many shoppers race
+    /// The limit of the midnight coupon, for which five times as many shoppers race, or all
     #[arg(long, default_value = "1000", value_parser = parse_count)]
     rush: u64,
-    /// The users who are issued a campaign from 09:00 on
+    /// The users who are issued a campaign from 09:00 on, or all
     #[arg(long, default_value = "1M", value_parser = parse_count)]
     bulk: u64,
     /// Chooses the shoppers and what they do
@@ -84,6 +83,7 @@ enum Traffic {
 /// Says whether the audit is clean and no threshold was passed.
 pub async fn run(options: Options) -> Result<bool> {
     let Options { target, plan, thresholds, .. } = &options;
+    ensure!(options.recorded.is_some() || options.speed == 1.0, "--speed goes with --recorded; a day has --duration");
     let traffic = match (&options.recorded, &plan.shape) {
         (Some(file), _) => {
             Traffic::Recorded(Recording::read(file, options.speed).with_context(|| file.display().to_string())?)
@@ -98,7 +98,7 @@ pub async fn run(options: Options) -> Result<bool> {
         seed::check(&api, plan.market).await?;
     }
     let [json_path, html_path] = ["json", "html"].map(|extension| options.report.with_added_extension(extension));
-    let (mut json, mut html) = (create_file(&json_path)?, create_file(&html_path)?);
+    check_writable(&json_path).and_then(|()| check_writable(&html_path))?;
     let (record, book, promotions) = match traffic {
         Traffic::Recorded(mut recording) => (measure::send(target, connections, &mut recording)?, recording.book, None),
         Traffic::Day(shape) => {
@@ -108,7 +108,7 @@ pub async fn run(options: Options) -> Result<bool> {
             (record, day.book, Some((bulk.await?, promotions)))
         }
     };
-    eprintln!("Auditing {} orders", book.orders.len());
+    eprintln!("Auditing {} orders; a node that is down gets a minute to come back", book.orders.len());
     let mut report = Report::new(&record, book.orders.len(), promotions.as_ref().map(|_| plan.duration));
     let audit = async {
         let (endings, mut violations) = audit::run(&api, &book).await?;
@@ -117,10 +117,10 @@ pub async fn run(options: Options) -> Result<bool> {
         }
         anyhow::Ok(violations)
     };
-    let violations = audit.await.unwrap_or_else(|error| vec![format!("the audit could not finish: {error:#}")]);
+    let violations = audit.await;
     report.conclude(violations, thresholds);
-    json.write_all(&serde_json::to_vec_pretty(&report)?)?;
-    html.write_all(page::render(&report)?.as_bytes())?;
+    std::fs::write(&json_path, serde_json::to_vec_pretty(&report)?)?;
+    std::fs::write(&html_path, page::render(&report)?)?;
     println!("{report}\nThe report is in {} and {}", html_path.display(), json_path.display());
     Ok(report.passed)
 }

@@ -6,7 +6,7 @@ use crate::api::Api;
 use crate::market::{self, User, scatter};
 use crate::measure::fresh_name;
 use crate::seed;
-use anyhow::Result;
+use anyhow::{Result, ensure};
 use reqwest::Method;
 use serde::Serialize;
 use serde_json::json;
@@ -35,10 +35,12 @@ pub struct Outcomes {
     pub bulk_coupons: u64,
     pub bulk_starts_at_second: f64,
     pub bulk_seconds: f64,
+    pub bulk_failure: Option<String>,
 }
 
 impl Promotions {
     pub async fn prepare(api: &Api, plan: &Plan) -> Result<Self> {
+        ensure!(plan.rush < plan.market.users(), "--rush must be below the market's {} users", plan.market.users());
         let (users, rush_id, bulk_id) = (plan.market.users(), fresh_name("rush"), fresh_name("gift"));
         api.call(Method::PUT, &["groups", &rush_id], Some(&json!({"limit": plan.rush}))).await?;
         let types = [market::campaign(&rush_id, json!({"group": rush_id})), market::campaign(&bulk_id, json!({}))];
@@ -87,7 +89,6 @@ impl Promotions {
         if used != rush_orders {
             violations.push(format!("the rush's group counts {used} uses for {rush_orders} orders"));
         }
-        let bulk = bulk.inspect_err(|error| violations.push(format!("the bulk issue failed: {error:#}")));
         for number in 0..self.bulk_users.min(BULK_WALLETS_CHECKED) * u64::from(bulk.is_ok()) {
             let user = self.bulk_user(scatter(number, self.bulk_users));
             let wallet = api.list(&["users", &user.to_string(), "coupons"]).await?;
@@ -100,6 +101,7 @@ impl Promotions {
             rush_orders,
             bulk_coupons: bulk.as_ref().map_or(0, |_| self.bulk_users),
             bulk_starts_at_second: self.bulk_starts.as_secs_f64(),
+            bulk_failure: bulk.as_ref().err().map(|error| format!("{error:#}")),
             bulk_seconds: bulk.map_or(0.0, |took| took.as_secs_f64()),
         })
     }

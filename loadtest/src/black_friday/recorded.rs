@@ -2,7 +2,7 @@
 
 use super::book::{Book, Step};
 use crate::engine::{Kind, Outcome, Request, Script};
-use anyhow::{Context, Result, bail, ensure};
+use anyhow::{Context, Result, anyhow, bail, ensure};
 use axum::http::uri::PathAndQuery;
 use kupon_domain::Timestamp;
 use serde::Deserialize;
@@ -44,6 +44,7 @@ impl Recording {
             (last - first) / speed <= SPAN_MAX.as_secs_f64(),
             "it would take over a day; is `at` in seconds? Or raise --speed"
         );
+        eprintln!("Sending {} requests over {:.0} s", requests.len(), (last - first) / speed);
         let timed = requests.into_iter().map(|(at, request)| (Duration::from_secs_f64((at - first) / speed), request));
         Ok(Self { book: Book::default(), requests: timed.collect() })
     }
@@ -51,7 +52,9 @@ impl Recording {
 
 /// With its time in seconds.
 fn parse_line(text: &str) -> Result<(f64, Request)> {
-    let Line { at, method, path, body } = serde_json::from_str(text).context("write one JSON object a line")?;
+    let Line { at, method, path, body } = serde_json::from_str(text).map_err(|error| {
+        anyhow!("{}; write one JSON object a line", error.to_string().replace(" at line 1 ", " at "))
+    })?;
     let at = match at {
         Value::Number(seconds) => seconds.as_f64().unwrap_or_default(),
         Value::String(text) => {

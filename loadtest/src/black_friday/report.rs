@@ -42,6 +42,8 @@ pub struct Report {
     pub thresholds: Vec<Check>,
     pub orders_audited: usize,
     pub violations: Vec<String>,
+    /// Why the audit could not finish.
+    pub audit_failure: Option<String>,
     pub timeline: Vec<Second>,
 }
 
@@ -73,6 +75,7 @@ impl Report {
             thresholds: Vec::new(),
             orders_audited,
             violations: Vec::new(),
+            audit_failure: None,
             timeline: record.seconds.clone(),
         }
     }
@@ -81,10 +84,15 @@ impl Report {
         self.requests.values().map(|figures| figures.counts).sum()
     }
 
-    pub fn conclude(&mut self, violations: Vec<String>, thresholds: &Thresholds) {
+    pub fn conclude(&mut self, violations: anyhow::Result<Vec<String>>, thresholds: &Thresholds) {
         let check = |name, unit, measured, max| Check { name, unit, measured, max, passed: measured <= max };
         let p99 = |name, kind, max: Duration| {
-            Some(check(name, " ms", self.requests.get(&kind)?.p99_ms, max.as_micros() as f64 / 1_000.0))
+            Some(check(
+                name,
+                " ms",
+                self.requests.get(&kind).filter(|of| of.counts.served() > 0)?.p99_ms,
+                max.as_micros() as f64 / 1_000.0,
+            ))
         };
         let counts = self.counts();
         let percent = |count: u64| 100.0 * count as f64 / (counts.served() + counts.unserved()).max(1) as f64;
@@ -95,8 +103,12 @@ impl Report {
             Some(check("Refused", "%", percent(counts.refused), thresholds.max_refused)),
         ];
         self.thresholds = checks.into_iter().flatten().collect();
-        self.passed = violations.is_empty() && self.thresholds.iter().all(|check| check.passed);
-        self.violations = violations;
+        self.audit_failure = violations.as_ref().err().map(|error| format!("{error:#}"));
+        self.violations = violations.unwrap_or_default();
+        self.passed = self.thresholds.iter().all(|check| check.passed)
+            && self.promotions.iter().all(|promotions| promotions.bulk_failure.is_none())
+            && self.audit_failure.is_none()
+            && self.violations.is_empty();
     }
 
     /// Each with whether it is good news.
@@ -108,22 +120,31 @@ impl Report {
             self.seconds
         );
         let mut findings = vec![(true, served)];
-        if let Some(Outcomes { rush_limit, rush_shoppers, rush_orders, bulk_coupons, bulk_seconds, .. }) =
-            self.promotions
+        if let Some(Outcomes {
+            rush_limit,
+            rush_shoppers,
+            rush_orders,
+            bulk_coupons,
+            bulk_seconds,
+            ref bulk_failure,
+            ..
+        }) = self.promotions
         {
             findings.push((
                 true,
                 format!("At midnight {rush_shoppers} shoppers raced for {rush_limit} uses, and {rush_orders} got one."),
             ));
-            findings.push((true, format!("The bulk issue gave {bulk_coupons} coupons in {bulk_seconds:.1} s.")));
+            findings.push(match bulk_failure {
+                Some(cause) => (false, format!("The bulk issue could not be followed to its end: {cause}")),
+                None => (true, format!("The bulk issue gave {bulk_coupons} coupons in {bulk_seconds:.1} s.")),
+            });
         }
         findings.extend(self.thresholds.iter().map(|check| (check.passed, check.to_string())));
-        findings.extend(
-            self.first_failure.iter().map(|cause| (false, format!("The first failure: {}", cause.escape_debug()))),
-        );
-        findings.push(match self.violations.len() {
-            0 => (true, format!("The audit of {} orders is clean.", self.orders_audited)),
-            count => (false, format!("The audit FAILED, with {count} violations.")),
+        findings.extend(self.first_failure.iter().map(|cause| (false, format!("The first failure: {cause}"))));
+        findings.push(match (&self.audit_failure, self.violations.len()) {
+            (Some(cause), _) => (false, format!("The audit could not finish: {cause}")),
+            (_, 0) => (true, format!("The audit of {} orders is clean.", self.orders_audited)),
+            (_, count) => (false, format!("The audit FAILED, with {count} violations.")),
         });
         findings.extend(self.violations.iter().take(VIOLATIONS_SHOWN).map(|violation| (false, violation.clone())));
         findings

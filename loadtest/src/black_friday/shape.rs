@@ -40,6 +40,7 @@ impl Shape {
         let hour_at = find("hour").unwrap_or_default();
         let load_at = match column {
             Some(name) => find(name).with_context(|| format!("there is no column {name:?}"))?,
+            None if header.len() == 2 => 1 - hour_at,
             None => Some(hour_at + 1)
                 .filter(|&at| at < header.len())
                 .context("no column follows `hour`; name the load with --column")?,
@@ -54,7 +55,8 @@ impl Shape {
                 char::from(delimiter)
             );
             let [hour, load] = [hour_at, load_at].map(|at| row.get(at).unwrap_or_default());
-            let number = hour.trim_end_matches(":00").parse::<usize>().ok().filter(|&hour| hour < 24);
+            let number =
+                hour.trim_end_matches(":00").trim_end_matches(".0").parse::<usize>().ok().filter(|&hour| hour < 24);
             let number = number.with_context(|| format!("line {line}: {hour:?} is not an hour from 0 to 23"))?;
             let value = load.parse::<f64>().ok().filter(|load| load.is_finite() && *load >= 0.0);
             let value =
@@ -84,6 +86,7 @@ mod tests {
         assert_eq!(Shape::parse(&saved, None).unwrap(), expected);
         let reordered = file("b,a,hour\n", |hour| format!("1,{hour},{hour}\n"));
         assert_eq!(Shape::parse(&reordered, Some("A")).unwrap(), expected);
+        assert_eq!(Shape::parse(&file("orders,hour\n", |hour| format!("{hour},{hour}.0\n")), None).unwrap(), expected);
         assert_eq!([0.0, 0.999].map(|part| expected.at(part)), [0.0, 1.0]);
     }
 

@@ -62,7 +62,7 @@ pub struct Options {
 /// Fails on a wrong answer, not on a missed target.
 pub async fn run(options: Options) -> Result<bool> {
     ensure!(options.fdb.is_none() || cfg!(feature = "fdb"), "--fdb: build with `--workspace --features fdb`");
-    let json = options.json.as_deref().map(crate::create_file).transpose()?;
+    options.json.as_deref().map(crate::check_writable).transpose()?;
     // PostgreSQL may run as another user, who has to pass through it.
     let mut folder = tempfile::Builder::new();
     let folder =
@@ -81,7 +81,9 @@ pub async fn run(options: Options) -> Result<bool> {
         on_embedded(&servers, &mut results).await?;
     }
     println!("\n{results}");
-    json.map(|file| serde_json::to_writer_pretty(file, &results)).transpose()?;
+    if let Some(path) = &options.json {
+        std::fs::write(path, serde_json::to_vec_pretty(&results)?)?;
+    }
     Ok(true)
 }
 

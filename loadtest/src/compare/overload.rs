@@ -65,8 +65,8 @@ async fn flood(
     };
     let [run] = take_turns(&format!("{what} at 3 times that"), 1, [("Kupon", kupon)], send).await?;
     let (counts, [first, second]) = (counts.unwrap_or_default(), memory.await??);
-    eprintln!("{counts:?}; at most {} MiB resident in the first half, and {} in the second", first >> 20, second >> 20);
-    ensure!(counts.refused == 0, "{what} were refused, which is not the work to be measured: {counts:?}");
+    eprintln!("{counts}; at most {} MiB resident in the first half, and {} in the second", first >> 20, second >> 20);
+    ensure!(counts.refused == 0, "{what} were refused, which is not the work to be measured: {counts}");
     let mut judge = |figure: &str, measured, goal| results.judge(&format!("too many {what}, {figure}"), measured, goal);
     judge("share of the peak kept", run.per_second / peak.per_second, Goal::AtLeast(0.8));
     judge("share of the rest that is shed", counts.shed as f64 / counts.unserved().max(1) as f64, Goal::AtLeast(1.0));

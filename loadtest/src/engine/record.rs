@@ -84,6 +84,13 @@ impl Counts {
     }
 }
 
+impl fmt::Display for Counts {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let Self { succeeded, refused, shed, failed } = self;
+        write!(f, "{succeeded} succeeded, {refused} refused, {shed} shed, {failed} failed")
+    }
+}
+
 impl std::iter::Sum for Counts {
     fn sum<I: Iterator<Item = Self>>(all: I) -> Self {
         all.fold(Self::default(), |sum, more| Self {
@@ -162,7 +169,9 @@ impl Record {
             _ => {
                 counts.failed += 1;
                 self.first_failure.get_or_insert_with(|| match outcome {
-                    Outcome::Answered { status, body } => format!("{status} {:.300}", String::from_utf8_lossy(body)),
+                    Outcome::Answered { status, body } => {
+                        format!("{status} {:.300}", String::from_utf8_lossy(body).replace(char::is_control, " "))
+                    }
                     Outcome::Unanswered => "no reply".into(),
                     Outcome::Unsent => "not sent in time: every connection was busy, or the generator was".into(),
                 });

@@ -53,7 +53,8 @@ impl Stock {
     /// With sellers, half of the orders draw on both kinds of group, and a quarter on each kind alone.
     fn order(&self, number: u64) -> Order {
         let (user, round) = (User(scatter(number, self.users)), number / self.users);
-        let [has_hot, has_seller] = if self.has_sellers { [0, 1].map(|without| number % 4 != without) } else { [true, false] };
+        let [has_hot, has_seller] =
+            if self.has_sellers { [0, 1].map(|without| number % 4 != without) } else { [true, false] };
         Order {
             user,
             hot_type: has_hot.then(|| format!("{}-{round}", self.name)),

@@ -78,7 +78,7 @@ pub fn send(target: &Target, connections: usize, script: &mut impl Script) -> Re
 pub fn send_all(target: &Target, connections: usize, script: &mut impl Script) -> Result<Record> {
     let record = send(target, connections, script)?;
     let (counts, cause) = (record.counts(), record.first_failure.as_deref().unwrap_or_default());
-    ensure!(counts.refused + counts.unserved() == 0, "not every request succeeded: {counts:?} {cause}");
+    ensure!(counts.refused + counts.unserved() == 0, "not every request succeeded: {counts}. {cause}");
     Ok(record)
 }
 
@@ -143,6 +143,6 @@ pub async fn run(options: Options) -> Result<bool> {
         record.took,
         crate::table::of_kinds(&record.by_kind())
     );
-    record.first_failure.iter().for_each(|cause| println!("The first failure: {cause:?}"));
+    record.first_failure.iter().for_each(|cause| println!("The first failure: {cause}"));
     Ok(record.counts().unserved() + record.counts().refused == 0)
 }
