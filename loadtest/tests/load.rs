@@ -22,7 +22,9 @@ struct Shop {
 
 /// Returns whether it succeeded, and all that it printed.
 async fn loadtest(folder: &Path, url: &str, arguments: &str) -> (bool, String) {
-    let mut command = Command::new(LOADTEST);
+    // One load at a time, so that none makes another's requests time out.
+    static TURN: tokio::sync::Mutex<()> = tokio::sync::Mutex::const_new(());
+    let (_turn, mut command) = (TURN.lock().await, Command::new(LOADTEST));
     command.args(arguments.split(' ')).env("KUPON_URL", url).env("KUPON_KEY", KEY).current_dir(folder);
     let output = command.kill_on_drop(true).output().await.unwrap();
     (output.status.success(), String::from_utf8([output.stdout, output.stderr].concat()).unwrap())

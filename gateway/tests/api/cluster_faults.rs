@@ -128,8 +128,11 @@ async fn a_refusal_is_not_final_while_an_unanswered_call_may_still_arrive() {
     let other = deployment.join("other").await;
     owner.settles_at(&[6, 6]).await;
     let (user, impatient) = (&owner.resident("u").await, other.once());
-    let lose_the_first_call = tokio::spawn(async move {
-        drop(relay.accept().await);
+    let lose_the_first_calls = tokio::spawn(async move {
+        // A few, in case another call was waiting to be accepted.
+        for _ in 0..3 {
+            drop(relay.accept().await);
+        }
         loop {
             let (mut caller, mut callee) = (relay.accept().await.unwrap().0, TcpStream::connect(&port).await.unwrap());
             tokio::spawn(async move { tokio::io::copy_bidirectional(&mut caller, &mut callee).await });
@@ -137,7 +140,7 @@ async fn a_refusal_is_not_final_while_an_unanswered_call_may_still_arrive() {
     });
     impatient.place(user, "o", order(&["t"])).await.is(503);
     other.place(user, "o", order(&["t"])).await.refuses("not_owned");
-    lose_the_first_call.abort();
+    lose_the_first_calls.abort();
 }
 
 #[tokio::test]

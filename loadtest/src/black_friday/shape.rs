@@ -92,7 +92,8 @@ mod tests {
 
     #[test]
     fn a_doubtful_file_is_refused_by_its_cause() {
-        let cases: [(fn(usize) -> String, _); 4] = [
+        type Row = fn(usize) -> String;
+        let cases: [(Row, _); 4] = [
             (|hour| format!("{},1\n", hour + 1), "line 2: \"24\" is not an hour"),
             (|hour| format!("{},1\n", hour / 2), "line 3: hour 11 is there twice"),
             (|hour| format!("{hour},1,250\n"), "line 2 has more cells"),

@@ -29,6 +29,8 @@ impl Pace {
 
     pub(super) fn due(&self, number: u64, now: Duration) -> Option<Duration> {
         let due = self.rate.map_or(now, |rate| Duration::from_secs_f64(number as f64 / rate));
-        Some(due).filter(|&due| due < self.duration && number < self.requests_max && !self.stop.load(Relaxed))
+        // The first request always goes, so that no run is without a rate.
+        Some(due)
+            .filter(|&due| number == 0 || due < self.duration && number < self.requests_max && !self.stop.load(Relaxed))
     }
 }
