@@ -1,5 +1,7 @@
 //! The load commands, through their binary and at a tiny size. No test here judges a speed.
 
+use axum::Json;
+use axum::http::{Method, StatusCode, Uri};
 use kupon::{Server, listen};
 use kupon_actors::{Node, Secret, Settings};
 use kupon_cluster::Config;
@@ -141,6 +143,29 @@ async fn a_stall_counts_against_every_request_that_fell_due_during_it() {
     assert!(loadtest(folder.path(), &url, "black-friday --recorded r.ndjson --connections 1").await.0);
     let figures = &read_json(&folder.path().join("black-friday.json"))["requests"]["other"];
     assert!(figures["succeeded"] == 10 && figures["p50_ms"].as_f64() > Some(500.0), "{figures}");
+}
+
+#[tokio::test]
+async fn the_audit_notices_a_lost_order_a_coupon_used_twice_and_a_short_ledger() {
+    let (folder, listener) = (tempfile::tempdir().unwrap(), listen(([127, 0, 0, 1], 0).into()).unwrap());
+    let url = format!("http://{}", listener.local_addr().unwrap());
+    let careless_shop = async |method: Method, uri: Uri| {
+        let order =
+            json!({"status": "confirmed", "discount": 5, "refunded": 0, "coupons": [{"type": "t", "discount": 5}]});
+        match uri.path().rsplit('/').next().unwrap() {
+            "lost" if method == Method::GET => (StatusCode::NOT_FOUND, Json(json!({}))),
+            "coupons" => (StatusCode::OK, Json(json!({"items": [{"type": "t"}]}))),
+            "ledger" => (StatusCode::OK, Json(json!({"items": [{"user_id": "u", "order": "a", "amount": 5}]}))),
+            _ => (StatusCode::OK, Json(order)),
+        }
+    };
+    tokio::spawn(kupon::serve(listener, axum::Router::new().fallback(careless_shop), 99, Default::default()));
+    let line = |id| format!("{}\n", json!({"at": 0, "method": "PUT", "path": format!("/v1/users/u/orders/{id}")}));
+    std::fs::write(folder.path().join("r.ndjson"), ["a", "b", "lost"].map(line).concat()).unwrap();
+    let (succeeded, printed) =
+        loadtest(folder.path(), &url, &format!("black-friday --recorded r.ndjson {NO_THRESHOLDS}")).await;
+    let findings = ["3 violations", r#""lost" of "u" is None"#, "2 confirmed orders", r#"lacks 5 for order "b""#];
+    assert!(!succeeded && findings.iter().all(|finding| printed.contains(finding)), "{printed}");
 }
 
 #[tokio::test]
