@@ -23,6 +23,8 @@ pub enum Error {
     NoOwner(String),
     #[error("the request ran out of time, and may have taken effect; send it again")]
     TimedOut,
+    #[error("this node is building its {0}; ask another, or send this again shortly")]
+    Rebuilding(String),
 }
 
 /// A refusal that follows from what is stored.
@@ -43,7 +45,7 @@ impl Error {
     pub(crate) fn is_transient(&self) -> bool {
         match self {
             Self::Store(error) => !matches!(error, StoreError::TooLarge(_) | StoreError::Unreadable(_)),
-            other => matches!(other, Self::Overloaded(_) | Self::NoOwner(_) | Self::TimedOut),
+            other => matches!(other, Self::Overloaded(_) | Self::NoOwner(_) | Self::TimedOut | Self::Rebuilding(_)),
         }
     }
 }

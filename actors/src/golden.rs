@@ -1,5 +1,6 @@
 //! Pins the stored format. A change to the snapshot needs a record version and an upgrade.
 
+use crate::catalog::{HalfLifeSetting, ProductChange, ProductRecord, Sale};
 use crate::event::{Event, Events};
 use crate::grant::{Expiring, Tally};
 use crate::job::Queued;
@@ -7,6 +8,7 @@ use crate::layout::{self, Stored};
 use crate::terms::{Body, Notice, Notices, TypeRecord};
 use crate::*;
 use kupon_cluster::ShardId;
+use kupon_domain::catalog::{HalfLife, ProductSpec};
 use kupon_domain::coupon_type::{CouponType, TypeNumber};
 use kupon_domain::group::{Caps, Headroom, Usage};
 use kupon_domain::order::{self, OrderSpec, RefundSpec};
@@ -109,9 +111,29 @@ fn other_records() -> Vec<(&'static str, Vec<u8>, bytes::Bytes)> {
     ]
 }
 
+fn catalog_records() -> Vec<(&'static str, Vec<u8>, bytes::Bytes)> {
+    let spec = br#"{"id": "p", "name": "P", "currency": "TRY", "price": 999, "seller_id": "s", "brand_id": "b",
+        "categories": ["c"], "tags": ["t"], "on_sale": true, "updated_at": "2027-01-01T00:00:00Z"}"#;
+    let product = json::parse::<ProductSpec>(spec).unwrap().into_product(id("p"), None, NOW);
+    let changes = vec![ProductChange::Written(product.clone()), ProductChange::Deleted(id("p"))];
+    let sales = vec![
+        Sale::Sold { product: id("p"), at: NOW, categories: vec![id("c")] },
+        Sale::TakenBack { product: id("p"), at: NOW, categories: vec![id("c")] },
+        Sale::Shelved { product: id("p"), categories: vec![id("c")] },
+    ];
+    vec![
+        ("product", layout::product("p"), encode(&ProductRecord::Listed(product))),
+        ("deleted product", Vec::new(), encode(&ProductRecord::Deleted { seller: Some(id("s")), updated_at: NOW })),
+        ("product changes", Vec::new(), encode(&changes)),
+        ("purchase", layout::purchase("1"), Default::default()),
+        ("sales", Vec::new(), encode(&sales)),
+        ("half-life", layout::half_life(), encode(&HalfLifeSetting(HalfLife::DEFAULT))),
+    ]
+}
+
 #[test]
 fn keys_and_records_keep_their_bytes() {
-    let records = order_records().into_iter().chain(other_records());
+    let records = order_records().into_iter().chain(other_records()).chain(catalog_records());
     let lines = records.map(|(name, key, value)| format!("{name}: {} = {}\n", hex::encode(key), hex::encode(value)));
     insta::assert_snapshot!(lines.collect::<String>());
 }

@@ -1,5 +1,6 @@
 //! What a node does by the clock.
 
+use crate::catalog::PRODUCT_CHANGES;
 use crate::event::EVENTS;
 use crate::{Node, terms};
 use kupon_cluster::ShardId;
@@ -39,6 +40,7 @@ async fn enforce_retention(node: &Node) -> Result<(), StoreError> {
         let now = node.clock.now().millis();
         let has_more = trash::empty(&node.store, now).await?
             | EVENTS.trim(&node.store, now, node.settings.log_caps).await?
+            | PRODUCT_CHANGES.trim(&node.store, now, node.settings.log_caps).await?
             | terms::NOTICES.trim(&node.store, now, terms::NOTICE_CAPS).await?;
         if !has_more {
             break;

@@ -11,9 +11,6 @@ use kupon_store::{Key, KeyRange, StoreError};
 use serde::{Deserialize, Serialize};
 use std::sync::Arc;
 
-/// Raised by any change to a key or a record that an earlier release could not read.
-pub const FORMAT_VERSION: u32 = 1;
-
 /// A `domain` value as a record.
 #[derive(Default, Serialize, Deserialize)]
 #[serde(transparent)]
@@ -34,6 +31,11 @@ pub(crate) fn format() -> Key {
     pack(&("format",))
 }
 
+/// While orders of format 1 are being counted, holds the key of the last one that is.
+pub(crate) fn uncounted_orders() -> Key {
+    pack(&("uncounted-orders",))
+}
+
 /// The shard comes first, so that a shard's bulk writes are neighbours.
 pub(crate) fn wallet(shard: ShardId, user: &str) -> Key {
     pack_quickly(&("w", shard.0, user))
@@ -41,6 +43,15 @@ pub(crate) fn wallet(shard: ShardId, user: &str) -> Key {
 
 pub(crate) fn order(user: &str, order: &str) -> Key {
     pack_quickly(&("order", user, order))
+}
+
+/// With their refunds.
+pub(crate) fn orders() -> KeyRange {
+    KeyRange::under(&("order",))
+}
+
+pub(crate) fn is_order(key: &[u8]) -> bool {
+    unpack::<(String, String, String)>(key).is_ok()
 }
 
 pub(crate) fn refund(user: &str, order: &str, refund: &str) -> Key {
@@ -139,6 +150,23 @@ pub(crate) fn job_tallies(id: GrantId) -> Key {
 
 pub(crate) fn job_tally(id: GrantId, user: &str, number: TypeNumber) -> Key {
     pack(&("job-tally", &id.0[..], user, number.0))
+}
+
+pub(crate) fn product(id: &str) -> Key {
+    pack_quickly(&("product", id))
+}
+
+pub(crate) fn products() -> KeyRange {
+    KeyRange::under(&("product",))
+}
+
+/// Empty. It says that the id has been counted.
+pub(crate) fn purchase(id: &str) -> Key {
+    pack_quickly(&("purchase", id))
+}
+
+pub(crate) fn half_life() -> Key {
+    pack(&("half-life",))
 }
 
 pub(crate) fn unreadable(error: impl std::fmt::Display) -> StoreError {

@@ -1,12 +1,15 @@
-//! Everything that has state: user shards, groups, terms, keys and jobs, behind one `Node` handle.
+//! Everything that has state: user shards, groups, terms, keys, jobs and the catalog, behind one `Node` handle.
 //!
 //! Any node takes any call and routes it to the owner. Every write is safe to send again.
 
 mod access;
+mod batches;
 mod call;
+mod catalog;
 mod clock;
 mod error;
 mod event;
+mod format;
 #[cfg(test)]
 mod golden;
 mod grant;
@@ -18,21 +21,23 @@ mod ledger;
 mod listing;
 mod node;
 mod order;
+mod search;
 mod shard;
 mod status;
 mod supervisor;
 mod terms;
 
 pub use access::{ApiKey, Role, Secret};
+pub use catalog::{Facets, ProductFilter, ProductPage, ProductSort, ProductWritten, TopSellers};
 pub use clock::Clock;
 pub use error::{Conflict, Error};
+pub use format::FORMAT_VERSION;
 pub use grant::Issued;
 pub use group::Group;
 pub use job::{ImportKind, Job, JobStatus, RowError, Upload};
-pub use layout::FORMAT_VERSION;
 pub use ledger::LedgerEntry;
 pub use listing::{Listing, PageRequest};
-pub use node::{Node, Settings, StartError};
+pub use node::{Node, Settings, StartError, Storage};
 pub use order::{OrderCommand, OrderOutcome};
 pub use shard::WalletView;
 pub use status::{ClusterStatus, NodeReport, ShardReport};

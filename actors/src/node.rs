@@ -1,14 +1,16 @@
 //! A node: its shared parts, its start and its stop.
 
+use crate::catalog::{self, Catalog};
 use crate::group::Committers;
 use crate::shard::Shards;
 use crate::supervisor::Supervisor;
 use crate::terms::Terms;
-use crate::{Clock, Error, FORMAT_VERSION, Secret, housekeeping, job, layout};
+use crate::{Clock, Error, FORMAT_VERSION, Secret, format, housekeeping, job};
 use kupon_cluster::{Cluster, JoinError};
-use kupon_store::{Priority, Store, StoreError, Transaction, Urgency};
+use kupon_domain::catalog::HalfLife;
+use kupon_store::{Store, StoreError};
 use ractor::{Actor, ActorRef};
-use std::{ops::Deref, sync::Arc, time::Duration};
+use std::{ops::Deref, path::PathBuf, sync::Arc, time::Duration};
 use tokio::{runtime::Handle, sync::Notify, sync::oneshot};
 use tokio_util::{sync::CancellationToken, task::TaskTracker};
 
@@ -17,6 +19,16 @@ pub(crate) const PATIENCE: Duration = Duration::from_millis(1_800);
 /// The same for one batch of bulk work.
 pub(crate) const BULK_PATIENCE: Duration = Duration::from_secs(10);
 const HAND_OVER_PATIENCE: Duration = Duration::from_secs(20);
+/// After this a node serves coupons while it goes on warming its rankings.
+const WARMING_PATIENCE: Duration = Duration::from_secs(3);
+
+/// Where a node keeps things.
+#[derive(Clone)]
+pub struct Storage {
+    pub live: Store,
+    /// This node's own, for what it can build again from the store.
+    pub derived_folder: PathBuf,
+}
 
 #[derive(Debug, Clone)]
 pub struct Settings {
@@ -30,6 +42,8 @@ pub struct Settings {
     /// Few, so that bulk work cannot fill the store's queue ahead of checkouts.
     pub grants_at_once_max: usize,
     pub log_caps: kupon_store::log::Caps,
+    /// Replaces the stored one at the start.
+    pub half_life: Option<HalfLife>,
     /// Where imports and grants run. Without it, they run beside the actors.
     pub bulk_runtime: Option<Handle>,
     /// Takes out the checks of epoch and wallet version. Set by `KUPON_SABOTAGE=unfenced`.
@@ -47,6 +61,7 @@ impl Default for Settings {
             requests_waiting_max: 4_096,
             grants_at_once_max: 8,
             log_caps: kupon_store::log::Caps { age: Duration::from_secs(3 * 24 * 3_600), bytes: 1 << 30 },
+            half_life: None,
             bulk_runtime: None,
             #[cfg(feature = "sabotage")]
             unfenced: std::env::var("KUPON_SABOTAGE").is_ok_and(|sabotage| sabotage == "unfenced"),
@@ -82,8 +97,10 @@ pub struct Parts {
     pub cluster: Cluster,
     pub clock: Clock,
     pub(crate) store: Store,
+    pub(crate) derived_folder: PathBuf,
     pub(crate) settings: Settings,
     pub(crate) terms: Terms,
+    pub(crate) catalog: Catalog,
     pub(crate) shards: Shards,
     pub(crate) committers: Committers,
     pub(crate) supervisor: ActorRef<()>,
@@ -104,8 +121,16 @@ impl Deref for Node {
 
 impl Node {
     /// Its actors and chores run on the runtime that calls this.
-    pub async fn start(store: Store, config: kupon_cluster::Config, settings: Settings) -> Result<Self, StartError> {
-        stamp_format(&store).await?;
+    pub async fn start(
+        storage: Storage,
+        config: kupon_cluster::Config,
+        settings: Settings,
+    ) -> Result<Self, StartError> {
+        let Storage { live: store, derived_folder } = storage;
+        format::prepare(&store, &settings.clock).await?;
+        if let Some(half_life) = settings.half_life {
+            catalog::store_half_life(&store, half_life).await?;
+        }
         // Terms load before the node joins, so that it is given no shard that it cannot serve.
         let terms = Terms::load(store.clone(), settings.admin_key.as_ref()).await?;
         let cluster = Cluster::join(store.clone(), config).await?;
@@ -118,8 +143,10 @@ impl Node {
             job_queued: Notify::new(),
             stopping: CancellationToken::new(),
             tasks: TaskTracker::new(),
+            catalog: Catalog::default(),
             cluster,
             store,
+            derived_folder,
             settings,
             terms,
             supervisor,
@@ -127,6 +154,8 @@ impl Node {
         node.cluster.run(Arc::new(node.clone()));
         housekeeping::start(&node);
         node.spawn(job::dispatch(node.clone()));
+        catalog::start(&node);
+        node.wait_for_rankings(WARMING_PATIENCE).await;
         Ok(node)
     }
 
@@ -137,8 +166,19 @@ impl Node {
 
     /// As `spawn`, for work that must not hold up shoppers.
     pub(crate) fn spawn_bulk(&self, task: impl Future<Output = ()> + Send + 'static) {
-        let runtime = self.settings.bulk_runtime.as_ref().unwrap_or(&self.runtime);
-        self.tasks.spawn_on(self.stopping.clone().run_until_cancelled_owned(task), runtime);
+        self.tasks.spawn_on(self.stopping.clone().run_until_cancelled_owned(task), self.bulk_runtime());
+    }
+
+    /// Runs blocking work that can wait; a node that stops lets it finish. `None` if it panics.
+    pub(crate) async fn block_in_bulk<T: Send + 'static>(
+        &self,
+        work: impl FnOnce() -> T + Send + 'static,
+    ) -> Option<T> {
+        self.tasks.spawn_blocking_on(work, self.bulk_runtime()).await.ok()
+    }
+
+    fn bulk_runtime(&self) -> &Handle {
+        self.settings.bulk_runtime.as_ref().unwrap_or(&self.runtime)
     }
 
     /// For a step of bulk work that takes a lock which shoppers' requests need too.
@@ -178,19 +218,5 @@ impl Node {
         _ = self.supervisor.stop_and_wait(None, None).await;
         self.tasks.close();
         self.tasks.wait().await;
-    }
-}
-
-async fn stamp_format(store: &Store) -> Result<(), StartError> {
-    let stamp = |transaction: Transaction| async move {
-        let stored = transaction.load(&layout::format()).await?;
-        if stored.is_none() {
-            transaction.save(layout::format(), &FORMAT_VERSION);
-        }
-        Ok(stored.unwrap_or(FORMAT_VERSION))
-    };
-    match store.transact(Urgency::within(Duration::from_secs(30)).at(Priority::Control), stamp).await? {
-        newer if newer > FORMAT_VERSION => Err(StartError::NewerFormat(newer)),
-        _ => Ok(()),
     }
 }

@@ -27,6 +27,10 @@ pub struct Headroom {
 
 impl Headroom {
     pub const UNLIMITED: Self = Self { uses: u64::MAX, budget: Money(u64::MAX) };
+
+    pub fn is_none_left(self) -> bool {
+        self.uses == 0 || self.budget == Money::ZERO
+    }
 }
 
 /// One coupon's effect on its group.

@@ -3,6 +3,7 @@
 //! Callers fetch the state, pass it in with the time, and store what comes back.
 
 pub mod basket;
+pub mod catalog;
 pub mod coupon_type;
 pub mod group;
 mod id;

@@ -9,3 +9,9 @@ pub const HOLD_SECONDS_MAX: u32 = 7 * 24 * 60 * 60;
 pub const WALLET_LIVE_COUPONS_MAX: usize = 10_000;
 pub const TYPE_LISTED_IDS_MAX: usize = 200_000;
 pub const ISSUE_USERS_MAX: usize = 100_000;
+pub const PRODUCT_NAME_CHARS_MAX: usize = 1_000;
+/// Categories, and apart from them tags.
+pub const PRODUCT_LABELS_MAX: usize = 200;
+pub const PURCHASES_A_REQUEST_MAX: usize = 100_000;
+pub const QUERY_CHARS_MAX: usize = 200;
+pub const TOP_SELLERS_MAX: usize = 100;

@@ -155,6 +155,16 @@ impl Api {
         }
     }
 
+    /// Returns once a list has at least `count` items.
+    pub async fn wait_for_items(&self, path: &[&str], filter: &[(&str, &str)], count: usize) -> Result<()> {
+        let started = Instant::now();
+        while self.list_where(path, filter).await?.len() < count {
+            ensure!(started.elapsed() < RETRY_PATIENCE, "/v1/{} lacks a write after a minute", path.join("/"));
+            tokio::time::sleep(Duration::from_millis(20)).await;
+        }
+        Ok(())
+    }
+
     /// Returns the number of rows, all of which loaded.
     pub async fn import(&self, kind: &str, file: impl Into<reqwest::Body>) -> Result<u64> {
         let request = self.http.post(self.url(&["imports", kind], &[])).bearer_auth(&self.key);

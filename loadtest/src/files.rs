@@ -2,7 +2,8 @@
 
 use anyhow::{Context, Result};
 use encoding_rs_io::DecodeReaderBytesBuilder;
-use std::{fs::File, io::Read, path::Path};
+use serde::de::DeserializeOwned;
+use std::{fs::File, io::BufReader, io::Read, path::Path};
 
 /// Call before a run, so that a wrong path does not cost its results. An earlier file stays as it is.
 pub fn check_writable(path: &Path) -> Result<()> {
@@ -19,4 +20,14 @@ pub fn open_text(path: &Path) -> Result<impl Read + use<>> {
     let bytes: Box<dyn Read> =
         if is_packed { Box::new(flate2::read::MultiGzDecoder::new(file)) } else { Box::new(file) };
     Ok(DecodeReaderBytesBuilder::new().utf8_passthru(true).strip_bom(true).build(bytes))
+}
+
+pub fn read_csv<T: DeserializeOwned>(path: &Path) -> Result<Vec<T>> {
+    let read = || anyhow::Ok(csv::Reader::from_reader(open_text(path)?).deserialize().collect::<Result<_, _>>()?);
+    read().with_context(|| path.display().to_string())
+}
+
+pub fn read_ndjson<T: DeserializeOwned>(path: &Path) -> Result<Vec<T>> {
+    let rows = |text| serde_json::Deserializer::from_reader(BufReader::new(text)).into_iter().collect::<Result<_, _>>();
+    open_text(path).and_then(|text| Ok(rows(text)?)).with_context(|| path.display().to_string())
 }

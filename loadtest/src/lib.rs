@@ -4,6 +4,7 @@
 pub mod api;
 pub mod baselines;
 pub mod black_friday;
+pub mod catalog;
 pub mod chaos;
 pub mod compare;
 mod engine;
@@ -13,6 +14,7 @@ pub mod interrupt;
 mod market;
 pub mod measure;
 pub mod pricing;
+pub mod recompute;
 pub mod replay;
 pub mod seed;
 mod table;
@@ -25,4 +27,8 @@ fn parse_duration(text: &str) -> Result<Duration> {
     let duration = humantime::parse_duration(text)?;
     ensure!((Duration::from_millis(10)..=Duration::from_secs(24 * 3_600)).contains(&duration), "give 10ms to 24h");
     Ok(duration)
+}
+
+fn now() -> kupon_domain::Timestamp {
+    kupon_domain::Timestamp::from_millis(0).plus(std::time::UNIX_EPOCH.elapsed().unwrap_or_default())
 }

@@ -1,5 +1,5 @@
 use clap::Parser;
-use loadtest::{baselines, black_friday, chaos, compare, measure, pricing, replay, seed};
+use loadtest::{baselines, black_friday, catalog, chaos, compare, measure, pricing, recompute, replay, seed};
 use std::process::ExitCode;
 
 /// The same as Kupon's, for the baselines' sake.
@@ -15,6 +15,10 @@ enum Command {
     BlackFriday(black_friday::Options),
     /// Measure one kind of work on a seeded deployment
     Measure(measure::Options),
+    /// Import products and purchases into a seeded deployment, and time the lists and the top sellers
+    Catalog(catalog::Options),
+    /// Import files into an empty deployment, and check its lists and top sellers by plain recomputation
+    Recompute(recompute::Options),
     /// Start Kupon, Redis and PostgreSQL on this host, and send the same traffic to each
     Compare(compare::Options),
     /// Time the pricing rules alone
@@ -36,6 +40,8 @@ async fn main() -> ExitCode {
             Command::Seed(options) => seed::run(options).await,
             Command::BlackFriday(options) => black_friday::run(options).await,
             Command::Measure(options) => measure::run(options).await,
+            Command::Catalog(options) => catalog::run(options).await,
+            Command::Recompute(options) => recompute::run(options).await,
             Command::Compare(options) => compare::run(options).await,
             Command::Pricing => pricing::run(),
             Command::Replay(options) => replay::run(options).await,

@@ -3,7 +3,7 @@
 use axum::Json;
 use axum::http::{Method, StatusCode, Uri};
 use kupon::{Server, listen};
-use kupon_actors::{Node, Secret, Settings};
+use kupon_actors::{Node, Secret, Settings, Storage};
 use kupon_cluster::Config;
 use kupon_store::testing;
 use loadtest::api::Api;
@@ -42,7 +42,9 @@ impl Shop {
         let (folder, settings) =
             (tempfile::tempdir().unwrap(), Settings { admin_key: Some(Secret(KEY.into())), ..Settings::default() });
         let config = Config { shards: Some(4), ..Config::alone("shop") };
-        let node = Node::start(testing::fresh_store(folder.path()), config, settings).await.unwrap();
+        let storage =
+            Storage { live: testing::fresh_store(folder.path()), derived_folder: folder.path().join("derived") };
+        let node = Node::start(storage, config, settings).await.unwrap();
         let server = Server::start(node, listen(([127, 0, 0, 1], 0).into()).unwrap()).unwrap();
         Self { url: format!("http://{}", server.address), folder, _server: server }
     }
@@ -187,4 +189,26 @@ async fn the_baselines_give_kupons_answers_and_every_target_is_judged() {
         assert!(runs.iter().any(|run| run["design"] == design && run["per_second"].as_f64() > Some(0.0)), "{printed}");
     }
     assert_eq!(results["targets"].as_array().unwrap().len(), 14);
+}
+
+#[tokio::test(flavor = "multi_thread")]
+async fn the_catalog_is_timed_and_a_recomputation_notices_what_the_files_lack() {
+    let shop = Shop::open().await;
+    let files = [
+        ("products.csv", "id,name,currency,price,categories\na,A,EUR,5,x|y\nb,B,EUR,4,y\nc,C,EUR,4,z"),
+        ("purchases.csv", "id,product_id,categories,at\n1,a,y,2020-01-01T00:00:00Z\n2,b,y,2020-01-02T00:00:00Z"),
+        (
+            "types.ndjson",
+            r#"{"id": "t", "name": "T", "currency": "EUR", "discount": {"amount": 1}, "ends_at": "2045-01-01T00:00:00Z", "exclude": {"categories": ["z"]}}"#,
+        ),
+    ];
+    files.iter().for_each(|(name, text)| std::fs::write(shop.folder.path().join(name), text).unwrap());
+    let recompute = "recompute --products products.csv --types types.ndjson --purchases purchases.csv";
+    assert!(shop.passes(recompute).await.contains("1 types, 2 entries"));
+    let stranger = json!({"name": "D", "currency": "EUR", "price": 1});
+    Api::new(&shop.url, KEY).unwrap().call(Method::PUT, &["products", "d"], Some(&stranger)).await.unwrap();
+    shop.passes("seed --coupons 2k").await;
+    let printed = shop.passes("catalog --coupons 2k --products 500 --purchases 500 --duration 50ms").await;
+    assert!(printed.contains("Imported 500 purchases") && printed.contains("top 100"), "{printed}");
+    shop.fails(recompute, "2 differences").await;
 }

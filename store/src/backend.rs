@@ -25,6 +25,13 @@ pub struct Page {
     pub more: bool,
 }
 
+impl Page {
+    /// What is left of the `range` that this page starts, unless that is all.
+    pub fn rest_of(&self, range: &KeyRange) -> Option<KeyRange> {
+        self.pairs.last().filter(|_| self.more).map(|(last, _)| range.clone().after(last))
+    }
+}
+
 /// What a transaction read and wrote. Range clears apply first, then the rest.
 #[derive(Debug, Default)]
 pub(crate) struct Commit {

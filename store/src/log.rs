@@ -9,6 +9,8 @@ use serde::{Deserialize, Serialize};
 use std::{marker::PhantomData, time::Duration};
 
 const TRIM_ENTRIES_MAX: usize = 2_000;
+/// Leaves room for an entry's own fields.
+const ITEM_BYTES_AN_ENTRY_MAX: usize = crate::VALUE_BYTES_MAX - 32;
 
 pub struct Log<E> {
     name: &'static str,
@@ -20,6 +22,14 @@ pub struct Log<E> {
 pub struct Cursor([u8; 12]);
 
 impl Record for Cursor {}
+
+/// A cursor for something that is kept outside the store. It also knows the time of its entry, and
+/// so can tell its own log from that of another store, or of one that was restored.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Bookmark {
+    pub cursor: Cursor,
+    at_millis: i64,
+}
 
 #[derive(Debug, Serialize, Deserialize)]
 pub struct Entry<E> {
@@ -61,6 +71,43 @@ impl Cursor {
     }
 }
 
+impl Bookmark {
+    /// No log holds it until it has advanced to an entry.
+    pub fn near(cursor: Cursor) -> Self {
+        Self { cursor, at_millis: 0 }
+    }
+
+    /// Takes what one read returned.
+    pub fn advance<E>(&mut self, entries: &[Entry<E>], cursor: Cursor) {
+        *self = entries.last().map_or(*self, |last| Self { cursor, at_millis: last.at_millis });
+    }
+}
+
+impl<T: Record> Log<Vec<T>> {
+    /// Appends as many entries as `items` fill. Each item must fit in one value.
+    pub fn extend<'a>(&self, transaction: &Transaction, at_millis: i64, items: impl IntoIterator<Item = &'a T>)
+    where
+        T: 'a,
+    {
+        let append = |count: usize, encoded_items: &[u8]| {
+            let head = postcard::to_extend(&(at_millis, count), vec![T::VERSION, 0]).expect("numbers can be encoded");
+            self.append_encoded(transaction, [&head, encoded_items].concat().into());
+        };
+        let (mut count, mut encoded) = (0, Vec::new());
+        for item in items {
+            let before = encoded.len();
+            encoded = postcard::to_extend(item, encoded).expect("a record can be encoded");
+            if encoded.len() > ITEM_BYTES_AN_ENTRY_MAX && count > 0 {
+                append(std::mem::take(&mut count), encoded.drain(..before).as_slice());
+            }
+            count += 1;
+        }
+        if count > 0 {
+            append(count, &encoded);
+        }
+    }
+}
+
 impl<E: Record> Log<E> {
     pub const fn new(name: &'static str) -> Self {
         Self { name, events: PhantomData }
@@ -76,7 +123,10 @@ impl<E: Record> Log<E> {
 
     /// The event must fit in one value.
     pub fn append(&self, transaction: &Transaction, at_millis: i64, event: E) {
-        let encoded = record::encode(&Entry { at_millis, event });
+        self.append_encoded(transaction, record::encode(&Entry { at_millis, event }));
+    }
+
+    fn append_encoded(&self, transaction: &Transaction, encoded: bytes::Bytes) {
         transaction.add(self.key("bytes"), encoded.len() as i64);
         transaction.append(&self.key("entries"), encoded);
     }
@@ -92,6 +142,14 @@ impl<E: Record> Log<E> {
         let cursor = page.pairs.last().map_or(after, |(key, _)| Cursor::of(key));
         let entries = page.pairs.iter().map(|(_, value)| record::decode(value)).collect::<Result<_, _>>()?;
         Ok(Reading::Entries { entries, cursor, more: page.more })
+    }
+
+    /// Whether `bookmark` was taken in this log, and reading can go on from it.
+    pub async fn holds(&self, transaction: &Transaction, bookmark: Bookmark) -> Result<bool, StoreError> {
+        match transaction.get(&self.entry_key(bookmark.cursor)).await? {
+            Some(entry) => Ok(record::decode_start::<i64>(&entry)? == bookmark.at_millis),
+            None => Ok(transaction.load::<Cursor>(&self.key("trimmed")).await?.unwrap_or_default() == bookmark.cursor),
+        }
     }
 
     pub async fn bytes(&self, transaction: &Transaction) -> Result<u64, StoreError> {

@@ -25,6 +25,10 @@ pub trait Record: Serialize + DeserializeOwned {
 impl Record for u32 {}
 impl Record for u64 {}
 
+impl<T: Record> Record for Vec<T> {
+    const VERSION: u8 = T::VERSION;
+}
+
 pub fn encode<R: Record>(record: &R) -> Bytes {
     let mut bytes = Vec::with_capacity(USUAL_BYTES_MAX);
     bytes.extend([R::VERSION, 0]);

@@ -1,6 +1,7 @@
 //! The one transaction behind every order: checks each member, leaves out those that fail, and
 //! writes counters, wallets, orders, ledger and log for the rest.
 
+use crate::catalog::{SALES, Sale};
 use crate::event::{EVENTS, Event, Events};
 use crate::terms::Notice;
 use crate::{Group, Node, layout};
@@ -31,12 +32,13 @@ pub(crate) struct Change {
     pub writes: Vec<(Key, Option<Bytes>)>,
     pub ledger: Vec<Bytes>,
     pub event: Event,
+    pub sales: Vec<Sale>,
 }
 
 impl Change {
-    /// What it adds to a transaction, with room for what is read.
+    /// What it adds to a transaction, with room for what is read, and for the logs that repeat its lines.
     pub fn bytes(&self) -> usize {
-        let writes = self.writes.iter().map(|(key, value)| 5 * key.len() + value.as_ref().map_or(0, Bytes::len));
+        let writes = self.writes.iter().map(|(key, value)| 5 * key.len() + 2 * value.as_ref().map_or(0, Bytes::len));
         writes.chain(self.ledger.iter().map(|entry| entry.len() + 100)).sum::<usize>() + 1_000 * self.draws.len()
     }
 }
@@ -124,6 +126,8 @@ impl Node {
         if !events.is_empty() {
             EVENTS.append(transaction, self.clock.now().millis(), Events(events));
         }
+        let committed = members.iter().zip(&verdicts).filter(|(_, verdict)| matches!(verdict, Verdict::Committed));
+        SALES.extend(transaction, self.clock.now().millis(), committed.flat_map(|(member, _)| &member.sales));
         Ok(verdicts)
     }
 }

@@ -13,7 +13,7 @@ pub(crate) use edit::GroupEdit;
 use crate::node::PATIENCE;
 use crate::{Error, Listing, Node, PageRequest, layout};
 use kupon_domain::group::{Caps, Headroom, Usage};
-use kupon_domain::{Currency, Id, Money};
+use kupon_domain::{Currency, Id};
 use kupon_store::{Transaction, Urgency, record::Record};
 use serde::{Deserialize, Serialize};
 
@@ -39,7 +39,7 @@ impl Group {
     }
 
     pub fn is_sold_out(&self) -> bool {
-        self.headroom().uses == 0 || self.headroom().budget == Money::ZERO
+        self.headroom().is_none_left()
     }
 
     pub(crate) fn standing(&self) -> Standing {

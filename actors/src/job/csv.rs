@@ -1,15 +1,18 @@
-//! CSV rows, one to a line. No cell of an import may hold a line break, so a stray quote costs one
-//! row instead of swallowing the rest of the file.
+//! CSV rows. Only free text may hold a line break, so a stray quote costs one row instead of
+//! swallowing the rest of the file.
 
+use super::columns::{Cell, Column};
 use csv_core::{ReadRecordResult, Reader, ReaderBuilder};
 
 const DELIMITERS: [char; 3] = [',', ';', '\t'];
+const OPEN_QUOTE: &str = "a quote is not closed";
 
-pub(super) struct Csv<const N: usize> {
+pub(super) struct Csv {
     reader: Reader,
-    names: [&'static str; N],
-    /// Where each of `names` stands in a row.
-    positions: [usize; N],
+    delimiter: char,
+    /// By position in a row. A spreadsheet may leave some without a name.
+    columns: Vec<Option<&'static Column>>,
+    has_text: bool,
     unquoted: Vec<u8>,
     ends: Vec<usize>,
 }
@@ -20,59 +23,81 @@ pub(super) fn is_filler(line: &str) -> bool {
     line.chars().all(|char| char.is_whitespace() || char == '"' || DELIMITERS.contains(&char))
 }
 
-impl<const N: usize> Csv<N> {
-    pub fn from_header(line: &str, names: [&'static str; N]) -> Result<Self, String> {
+fn describe_header(known: &[Column]) -> String {
+    let names =
+        |required| known.iter().filter(move |it| it.is_required == required).map(|it| it.name).collect::<Vec<_>>();
+    let (required, optional) = (names(true).join(", "), names(false).join(", "));
+    let others = if optional.is_empty() { String::new() } else { format!(", and any of {optional}") };
+    format!("the first line must be a header with the columns {required}{others}")
+}
+
+impl Csv {
+    pub fn from_header(line: &str, known: &'static [Column]) -> Result<Self, String> {
         let delimiter =
             DELIMITERS.into_iter().rev().max_by_key(|&delimiter| line.matches(delimiter).count()).unwrap_or(',');
         let reader = ReaderBuilder::new().delimiter(delimiter as u8).build();
-        let mut csv = Self { reader, names, positions: [0; N], unquoted: Vec::new(), ends: Vec::new() };
+        let (columns, unquoted, ends) = Default::default();
+        let mut csv = Self { reader, delimiter, columns, has_text: false, unquoted, ends };
         csv.split(line)?;
-        let columns: Vec<_> =
+        let names: Vec<_> =
             (0..csv.ends.len()).map(|at| csv.cell(at).to_ascii_lowercase().replace([' ', '-'], "_")).collect();
-        let expected = format!("the first line must be a header with the columns {}", names.join(" and "));
-        for (name, position) in names.iter().zip(&mut csv.positions) {
-            let mut found = (0..columns.len()).filter(|&at| columns[at] == *name);
-            *position = found.next().ok_or_else(|| format!("there is no column {name}; {expected}"))?;
-            if found.next().is_some() {
-                return Err(format!("the column {name} is there twice; remove one"));
+        for Column { name, is_required, .. } in known {
+            match names.iter().filter(|given| given == name).count() {
+                0 if *is_required => return Err(format!("there is no column {name}; {}", describe_header(known))),
+                2.. => return Err(format!("the column {name} is there twice; remove one")),
+                _ => {}
             }
         }
-        match columns.iter().find(|column| !column.is_empty() && !names.contains(&column.as_str())) {
-            Some(unknown) => Err(format!(
-                "unknown column {:?}; {expected}, and no others",
-                unknown.chars().take(60).collect::<String>()
-            )),
-            None => Ok(csv),
+        for name in &names {
+            let column = known.iter().find(|column| column.name == name);
+            if column.is_none() && !name.is_empty() {
+                let name: String = name.chars().take(60).collect();
+                return Err(format!("unknown column {name:?}; {}, and no others", describe_header(known)));
+            }
+            csv.has_text |= column.is_some_and(|column| column.cell == Cell::Text);
+            csv.columns.push(column);
         }
+        Ok(csv)
     }
 
-    /// The cells in the order of the names. All are required.
-    pub fn row(&mut self, line: &str) -> Result<[&str; N], String> {
+    /// The cells that are not empty, each with its column.
+    pub fn row(&mut self, line: &str) -> Result<impl Iterator<Item = (&'static Column, &str)>, String> {
         self.split(line)?;
-        if let Some(stray) = (0..self.ends.len()).find(|at| !self.positions.contains(at) && !self.cell(*at).is_empty())
-        {
-            return Err(format!(
-                "cell {} has no column; put quotes around a value that holds the delimiter",
-                stray + 1
-            ));
-        }
-        let cells = self.positions.map(|at| self.cell(at));
-        for (name, cell) in self.names.iter().zip(cells) {
-            if cell.is_empty() {
-                return Err(format!("{name}: the cell is empty"));
-            }
-            if is_rounded_number(cell) {
-                return Err(format!(
-                    "{name}: {cell} is a number that a spreadsheet has rounded; format the column as text"
-                ));
+        for position in 0..self.ends.len().max(self.columns.len()) {
+            match (self.columns.get(position).copied().flatten(), self.cell(position)) {
+                (Some(Column { name, is_required: true, .. }), "") => return Err(format!("{name}: the cell is empty")),
+                (_, "") => {}
+                (Some(column), cell) => column.check(cell)?,
+                (None, _) => {
+                    let advice = "put quotes around a value that holds the delimiter";
+                    return Err(format!("cell {} has no column; {advice}", position + 1));
+                }
             }
         }
-        Ok(cells)
+        let cells = self.columns.iter().enumerate().filter_map(|(at, column)| Some(((*column)?, self.cell(at))));
+        Ok(cells.filter(|(_, cell)| !cell.is_empty()))
+    }
+
+    pub fn has_text(&self) -> bool {
+        self.has_text
+    }
+
+    /// Whether `line` breaks off inside the quotes of a text cell.
+    pub fn ends_in_text(&mut self, line: &str) -> bool {
+        let open_column = |csv: &Self| csv.columns.get(csv.ends.len()).copied().flatten();
+        line.contains('"') && self.split(line).is_err() && open_column(self).is_some_and(|it| it.cell == Cell::Text)
+    }
+
+    /// Whether `line` ends an open cell as a writer of CSV would. `None` if the cell goes on past it.
+    pub fn closes_cell(&self, line: &str) -> Option<bool> {
+        let line = line.replace("\"\"", "");
+        line.split_once('"').map(|(_, rest)| rest.chars().next().is_none_or(|next| next == self.delimiter))
     }
 
     fn split(&mut self, line: &str) -> Result<(), String> {
-        if line.matches('"').count() % 2 == 1 {
-            return Err("a quote is not closed; a cell cannot span lines".into());
+        // In a text, a lone quote may stand for inches.
+        if !self.has_text && line.matches('"').count() % 2 == 1 {
+            return Err(format!("{OPEN_QUOTE}; a cell cannot span lines"));
         }
         self.unquoted.resize(line.len() + 1, 0);
         self.ends.resize(line.len() + 1, 0);
@@ -81,11 +106,7 @@ impl<const N: usize> Csv<N> {
         let (result, _, _, last) =
             self.reader.read_record(b"\n", &mut self.unquoted[written..], &mut self.ends[ended..]);
         self.ends.truncate(ended + last);
-        if result == ReadRecordResult::Record {
-            Ok(())
-        } else {
-            Err("a quote is not closed; a cell cannot span lines".into())
-        }
+        if result == ReadRecordResult::Record { Ok(()) } else { Err(OPEN_QUOTE.into()) }
     }
 
     fn cell(&self, position: usize) -> &str {
@@ -99,12 +120,4 @@ impl<const N: usize> Csv<N> {
             raw.trim().strip_prefix('"').and_then(|rest| rest.strip_suffix('"')).filter(|_| raw.starts_with(' '));
         quoted.unwrap_or(raw).trim()
     }
-}
-
-/// Such as `1.23457E+11`: the digits of the id are lost.
-fn is_rounded_number(cell: &str) -> bool {
-    let is_numeral =
-        |text: &str| !text.is_empty() && text.chars().all(|char| char.is_ascii_digit() || char == '.' || char == ',');
-    let parts = cell.split_once('+').and_then(|(before, exponent)| Some((before.strip_suffix('E')?, exponent)));
-    parts.is_some_and(|(mantissa, exponent)| is_numeral(mantissa) && is_numeral(exponent))
 }

@@ -1,7 +1,7 @@
 //! Starts the queued jobs whose shards run on this node.
 
 use crate::node::PATIENCE;
-use crate::{ImportKind, Node, layout};
+use crate::{ImportKind, Job, Node, layout};
 use kupon_domain::wallet::GrantId;
 use kupon_store::record::{Record, decode};
 use kupon_store::{Key, KeyRange, StoreError, Transaction, Urgency};
@@ -27,11 +27,11 @@ pub(crate) async fn dispatch(node: Node) {
     loop {
         _ = tokio::time::timeout(POLL_INTERVAL, node.job_queued.notified()).await;
         running.retain(|_, ended| ended.try_recv() == Err(TryRecvError::Empty));
-        let mut waits_for_types = false;
-        for (queue_key, Queued { id, kind, is_sellers }) in read_queue(&node).await.unwrap_or_default() {
-            // Coupons that were uploaded after their types must find them. No seller can hold them up so.
-            let may_start = (kind == ImportKind::CouponTypes || !waits_for_types) && running.len() < JOBS_AT_ONCE_MAX;
-            waits_for_types |= kind == ImportKind::CouponTypes && !is_sellers;
+        let queue = read_queue(&node).await.unwrap_or_default();
+        for (position, (queue_key, job)) in queue.iter().enumerate() {
+            let (id, kind, queue_key) = (job.id, job.kind, queue_key.clone());
+            let has_to_wait = queue[..position].iter().any(|(_, earlier)| waits_for(job, earlier));
+            let may_start = !has_to_wait && running.len() < JOBS_AT_ONCE_MAX;
             let home = node.shards.get(node.cluster.shard_of(&id.to_string()));
             if let Some(home) = home.filter(|_| may_start && !running.contains_key(&id)) {
                 let (runner, (alive, ended)) = (node.clone(), oneshot::channel());
@@ -51,9 +51,23 @@ pub(crate) async fn dispatch(node: Node) {
     }
 }
 
-async fn read_queue(node: &Node) -> Result<Vec<(Key, Queued)>, StoreError> {
+/// A file finds what was uploaded before it, but no seller can hold up the jobs of others.
+fn waits_for(job: &Job, earlier: &Job) -> bool {
+    let needs_it = match earlier.kind {
+        ImportKind::CouponTypes => job.kind == ImportKind::Coupons,
+        ImportKind::Products => matches!(job.kind, ImportKind::Products | ImportKind::Purchases),
+        _ => false,
+    };
+    needs_it && (earlier.seller.is_none() || earlier.seller == job.seller)
+}
+
+async fn read_queue(node: &Node) -> Result<Vec<(Key, Job)>, StoreError> {
     let queue = &KeyRange::extending(&layout::job_queue());
-    let read = |transaction: Transaction| async move { transaction.range(queue, QUEUE_HEAD).await };
-    let page = node.store.transact(Urgency::within(PATIENCE), read).await?;
-    page.pairs.into_iter().map(|(key, value)| Ok((key, decode(&value)?))).collect()
+    let read = |transaction: Transaction| async move {
+        let (keys, queued): (Vec<_>, Vec<_>) = transaction.range(queue, QUEUE_HEAD).await?.pairs.into_iter().unzip();
+        let job_keys = queued.iter().map(|queued| Ok(layout::job(decode::<Queued>(queued)?.id)));
+        let jobs = transaction.load_many::<Job>(&job_keys.collect::<Result<Vec<_>, StoreError>>()?).await?;
+        Ok(keys.into_iter().zip(jobs).filter_map(|(key, job)| Some((key, job?))).collect())
+    };
+    node.store.transact(Urgency::within(PATIENCE), read).await
 }

@@ -5,6 +5,7 @@ use flate2::bufread::MultiGzDecoder;
 use kupon_store::blob::Blob;
 use kupon_store::{Store, Urgency};
 use std::cell::Cell;
+use std::collections::VecDeque;
 use std::io::{self, BufRead, BufReader, Cursor, Read};
 use std::rc::Rc;
 use tokio::runtime::Handle;
@@ -37,6 +38,8 @@ impl Read for StoredFile {
 pub(super) struct Lines {
     text: BufReader<Box<dyn Read>>,
     line: Vec<u8>,
+    /// What followed the current line when `join_following` looked.
+    ahead: VecDeque<io::Result<Option<Vec<u8>>>>,
     line_bytes_max: usize,
     follows_carriage_return: bool,
     bytes_read: Rc<Cell<u64>>,
@@ -60,7 +63,8 @@ impl Lines {
         let bytes: Box<dyn Read> = if is_gzip { Box::new(MultiGzDecoder::new(stored)) } else { Box::new(stored) };
         let text = encoding_rs_io::DecodeReaderBytesBuilder::new().utf8_passthru(true).strip_bom(true).build(bytes);
         let text = BufReader::with_capacity(BUFFER_BYTES, Box::new(text) as Box<dyn Read>);
-        Ok(Self { text, line: Vec::new(), line_bytes_max, follows_carriage_return: false, bytes_read, number: 0 })
+        let (line, ahead) = Default::default();
+        Ok(Self { text, line, ahead, line_bytes_max, follows_carriage_return: false, bytes_read, number: 0 })
     }
 
     pub fn bytes_read(&self) -> u64 {
@@ -69,6 +73,41 @@ impl Lines {
 
     /// Moves to the next line, which LF, CRLF or CR ends. False at the end of the file.
     pub fn advance(&mut self) -> io::Result<bool> {
+        let has_line = match self.ahead.pop_front() {
+            Some(ahead) => ahead?.map(|line| self.line = line).is_some(),
+            None => self.read_line()?,
+        };
+        self.number += u64::from(has_line);
+        Ok(has_line)
+    }
+
+    /// Adds up to `count` lines to the current one, if the first of them that `ends` it does so properly.
+    pub fn join_following(&mut self, count: usize, ends: impl Fn(&str) -> Option<bool>) {
+        let mut joined = std::mem::take(&mut self.line);
+        for at in 0..count {
+            if at == self.ahead.len() {
+                let next = self.read_line().map(|has_line| has_line.then(|| std::mem::take(&mut self.line)));
+                self.ahead.push_back(next);
+            }
+            match self.ahead[at].as_ref().ok().and_then(Option::as_ref).map(|line| ends(&String::from_utf8_lossy(line)))
+            {
+                Some(None) => continue,
+                Some(Some(true)) => {
+                    self.ahead
+                        .drain(..=at)
+                        .flatten()
+                        .flatten()
+                        .for_each(|line| joined.extend([b'\n'].into_iter().chain(line)));
+                    self.number += at as u64 + 1;
+                }
+                _ => {}
+            }
+            break;
+        }
+        self.line = joined;
+    }
+
+    fn read_line(&mut self) -> io::Result<bool> {
         self.line.clear();
         loop {
             let available = self.text.fill_buf()?;
@@ -86,7 +125,6 @@ impl Lines {
             let consumed = end.map_or(available.len(), |end| end + 1);
             self.text.consume(consumed);
             if end.is_some() || consumed == 0 {
-                self.number += 1;
                 return Ok(true);
             }
         }

@@ -1,9 +1,12 @@
 //! Imports as durable jobs. The file is stored before it is acknowledged; the owner of the job's
 //! shard then loads it part by part, and whoever owns the shard next goes on from the last part.
 
+mod columns;
 mod csv;
 mod dispatch;
 mod lines;
+mod load;
+mod parts;
 mod rows;
 mod run;
 
@@ -29,6 +32,8 @@ const UPLOAD_DURATION_MAX: Duration = Duration::from_secs(24 * 3_600);
 pub enum ImportKind {
     CouponTypes,
     Coupons,
+    Products,
+    Purchases,
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize, ToSchema)]

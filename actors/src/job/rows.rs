@@ -1,23 +1,12 @@
-//! Reads a job's file into parts of checked rows, on a thread of its own.
+//! The rows of each kind of import, checked as far as they can be without the store.
 
-use super::csv::{self, Csv};
-use super::lines::Lines;
-use crate::{ImportKind, Job, RowError, layout};
+use super::columns::{self, Column};
+use super::csv::Csv;
+use crate::ImportKind;
+use kupon_domain::catalog::{ProductSpec, Purchase};
 use kupon_domain::coupon_type::{CouponType, TypeSpec};
-use kupon_domain::{Id, Invalid, json};
-use kupon_store::{Store, StoreError, background};
+use kupon_domain::{Id, Invalid, Timestamp, json};
 use serde::Deserialize;
-use std::io;
-use tokio::{runtime::Handle, sync::mpsc};
-
-const COUPON_COLUMNS: [&str; 2] = ["user_id", "type"];
-const COUPON_LINE_BYTES_MAX: usize = 64 << 10;
-const TYPE_LINE_BYTES_MAX: usize = 32 << 20;
-const COUPONS_A_PART: usize = 32_768;
-const TYPES_A_PART: usize = 100;
-const TYPE_BYTES_A_PART: usize = 1 << 20;
-const LINES_A_STEP: u64 = 16;
-const ERRORS_A_PART: usize = 500;
 
 #[derive(Deserialize)]
 #[serde(deny_unknown_fields, expecting = "an object with user_id and type")]
@@ -27,174 +16,75 @@ pub(super) struct CouponRow {
     pub type_id: Id,
 }
 
-/// Good rows with their line numbers.
 pub(super) enum Rows {
-    Types(Vec<u64>, Vec<CouponType>),
-    Coupons(Vec<(u64, CouponRow)>),
+    Types(Vec<CouponType>),
+    Coupons(Vec<CouponRow>),
+    Products(Vec<(Id, ProductSpec)>),
+    Purchases(Vec<Purchase>),
 }
 
-pub(super) enum End {
-    More,
-    Done,
-    Failed(RowError),
+/// How a kind of file is read.
+pub(super) struct Shape {
+    /// `None` if its rows are not flat.
+    pub columns: Option<&'static [Column]>,
+    pub line_bytes_max: usize,
+    pub rows_a_part: usize,
+    pub bytes_a_part: usize,
 }
 
-pub(super) struct Part {
-    pub rows: Rows,
-    pub errors: Vec<RowError>,
-    pub last_line: u64,
-    pub bytes_read: u64,
-    pub end: End,
-    text_bytes: usize,
-}
-
-enum Format {
-    Ndjson,
-    Csv(Box<Csv<2>>),
-}
-
-/// The parts after the job's last recorded line. The thread ends when the receiver is dropped.
-pub(super) fn read(store: Store, job: &Job) -> mpsc::Receiver<Result<Part, StoreError>> {
-    let ((sender, parts), runtime, job) = (mpsc::channel(1), Handle::current(), job.clone());
-    let line_bytes_max = if job.kind == ImportKind::Coupons { COUPON_LINE_BYTES_MAX } else { TYPE_LINE_BYTES_MAX };
-    tokio::task::spawn_blocking(move || {
-        let mut reader = match Lines::open(store, job.file, runtime, line_bytes_max) {
-            Ok(lines) => Reader { lines, job, format: None },
-            Err(error) => return drop(sender.blocking_send(Err(error.downcast().unwrap_or_else(layout::unreadable)))),
+impl Shape {
+    pub fn of(kind: ImportKind) -> Self {
+        let flat = |columns, rows_a_part| Self {
+            columns: Some(columns),
+            line_bytes_max: 64 << 10,
+            rows_a_part,
+            bytes_a_part: 8 << 20,
         };
-        loop {
-            let part = reader.next_part(|| sender.is_closed());
-            let has_more = matches!(part, Ok(Part { end: End::More, .. }));
-            if sender.blocking_send(part).is_err() || !has_more {
-                return;
+        match kind {
+            ImportKind::CouponTypes => {
+                Self { columns: None, line_bytes_max: 32 << 20, rows_a_part: 100, bytes_a_part: 1 << 20 }
             }
+            ImportKind::Coupons => flat(columns::COUPONS, 32_768),
+            ImportKind::Products => flat(columns::PRODUCTS, 8_192),
+            ImportKind::Purchases => flat(columns::PURCHASES, 16_384),
         }
-    });
-    parts
-}
-
-struct Reader {
-    lines: Lines,
-    job: Job,
-    format: Option<Format>,
-}
-
-impl Reader {
-    fn next_part(&mut self, is_abandoned: impl Fn() -> bool) -> Result<Part, StoreError> {
-        let mut part = Part::new(self.job.kind, self.lines.number);
-        while matches!(part.end, End::More) && !part.is_full() && !is_abandoned() {
-            if self.lines.number.is_multiple_of(LINES_A_STEP) {
-                background::step();
-            }
-            match self.lines.advance() {
-                Ok(true) => self.take_line(&mut part),
-                Ok(false) => part.end = End::Done,
-                Err(error) => part.end = End::Failed(self.damage(error)?),
-            }
-        }
-        part.bytes_read = self.lines.bytes_read();
-        Ok(part)
     }
+}
 
-    /// Tells a damaged file, which ends the job, from a store that failed, which only pauses it.
-    fn damage(&self, error: io::Error) -> Result<RowError, StoreError> {
-        match error.downcast::<StoreError>() {
-            Ok(error) => Err(error),
-            Err(error) => Ok(RowError {
-                row: self.lines.number + 1,
-                detail: format!("the gzip data is damaged or cut off: {error}"),
-            }),
+impl Rows {
+    pub fn new(kind: ImportKind) -> Self {
+        match kind {
+            ImportKind::CouponTypes => Self::Types(Vec::new()),
+            ImportKind::Coupons => Self::Coupons(Vec::new()),
+            ImportKind::Products => Self::Products(Vec::new()),
+            ImportKind::Purchases => Self::Purchases(Vec::new()),
         }
     }
 
-    fn take_line(&mut self, part: &mut Part) {
-        let (row, text) = (self.lines.number, self.lines.text());
-        if text.as_deref().is_ok_and(csv::is_filler) {
-            return;
+    pub fn push_json(&mut self, text: &[u8], now: Timestamp) -> Result<(), Invalid> {
+        match self {
+            Self::Types(types) => types.push(coupon_type(json::parse(text)?)?),
+            Self::Coupons(rows) => rows.push(json::parse(text)?),
+            Self::Products(rows) => rows.push(json::parse::<ProductSpec>(text)?.check(None)?),
+            Self::Purchases(rows) => rows.push(json::parse::<Purchase>(text)?.check(now)?),
         }
-        let format = match &mut self.format {
-            Some(format) => format,
-            None => match text.clone().and_then(|first| Format::of(first, self.job.kind)) {
-                Ok(format @ Format::Ndjson) => self.format.insert(format),
-                Ok(header) => return self.format = Some(header),
-                Err(_) if self.job.kind == ImportKind::CouponTypes && text.is_err() => {
-                    self.format.insert(Format::Ndjson)
-                }
-                Err(detail) => return part.end = End::Failed(RowError { row, detail }),
-            },
+        Ok(())
+    }
+
+    pub fn push_csv(&mut self, csv: &mut Csv, line: &str, now: Timestamp) -> Result<(), String> {
+        let Self::Coupons(rows) = self else {
+            return self.push_json(&columns::as_json(csv.row(line)?)?, now).map_err(|invalid| invalid.to_string());
         };
-        part.last_line = row;
-        if row > self.job.lines_done
-            && let Err(detail) = text.and_then(|text| part.push(row, text, format))
-        {
-            part.errors.push(RowError { row, detail });
-        }
-    }
-}
-
-impl Format {
-    fn of(first_line: &str, kind: ImportKind) -> Result<Self, String> {
-        match first_line.trim_start().chars().next() {
-            Some('{') if first_line.trim() == "{" => {
-                Err("the JSON spans lines; write each object on one line (NDJSON)".into())
-            }
-            Some('{') => Ok(Self::Ndjson),
-            Some('[') => Err("the file is a JSON array; write one object a line (NDJSON)".into()),
-            _ if kind == ImportKind::CouponTypes => {
-                Err("coupon types are not flat, so they come as NDJSON: one object a line".into())
-            }
-            _ => Ok(Self::Csv(Box::new(Csv::from_header(first_line, COUPON_COLUMNS)?))),
-        }
-    }
-}
-
-impl Part {
-    fn new(kind: ImportKind, last_line: u64) -> Self {
-        let rows = match kind {
-            ImportKind::CouponTypes => Rows::Types(Vec::new(), Vec::new()),
-            ImportKind::Coupons => Rows::Coupons(Vec::new()),
-        };
-        Self { rows, errors: Vec::new(), last_line, bytes_read: 0, end: End::More, text_bytes: 0 }
-    }
-
-    /// Good and bad rows together.
-    pub fn len(&self) -> usize {
-        self.errors.len()
-            + match &self.rows {
-                Rows::Types(rows, _) => rows.len(),
-                Rows::Coupons(rows) => rows.len(),
-            }
-    }
-
-    fn is_full(&self) -> bool {
-        self.errors.len() >= ERRORS_A_PART
-            || match &self.rows {
-                Rows::Types(rows, _) => rows.len() >= TYPES_A_PART || self.text_bytes >= TYPE_BYTES_A_PART,
-                Rows::Coupons(rows) => rows.len() >= COUPONS_A_PART,
-            }
-    }
-
-    fn push(&mut self, row: u64, text: &str, format: &mut Format) -> Result<(), String> {
-        self.text_bytes += text.len();
-        match (&mut self.rows, format) {
-            (Rows::Types(rows, types), _) => {
-                types.push(coupon_type(text).map_err(|invalid| invalid.to_string())?);
-                rows.push(row);
-            }
-            (Rows::Coupons(rows), Format::Ndjson) => {
-                rows.push((row, json::parse(text.as_bytes()).map_err(|invalid| invalid.to_string())?))
-            }
-            (Rows::Coupons(rows), Format::Csv(csv)) => {
-                let [user_id, type_id] = csv.row(text)?;
-                let id = |column: &str, cell: &str| cell.parse().map_err(|problem| format!("{column}: {problem}"));
-                rows.push((row, CouponRow { user_id: id("user_id", user_id)?, type_id: id("type", type_id)? }));
-            }
-        }
+        // These come by the hundred million, so they skip the detour.
+        let (mut user_id, mut type_id) = ("", "");
+        csv.row(line)?
+            .for_each(|(column, cell)| *(if column.name == "type" { &mut type_id } else { &mut user_id }) = cell);
+        let id = |column: &str, cell: &str| cell.parse().map_err(|problem| format!("{column}: {problem}"));
+        rows.push(CouponRow { user_id: id("user_id", user_id)?, type_id: id("type", type_id)? });
         Ok(())
     }
 }
 
-fn coupon_type(text: &str) -> Result<CouponType, Invalid> {
-    let spec: TypeSpec = json::parse(text.as_bytes())?;
+fn coupon_type(spec: TypeSpec) -> Result<CouponType, Invalid> {
     CouponType::new(spec.id.clone().ok_or_else(|| Invalid::value("id", "each type in an import needs one"))?, spec)
 }

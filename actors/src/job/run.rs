@@ -1,11 +1,9 @@
-//! Runs one job: loads a part, records the progress, and again. Loading a part twice changes nothing.
+//! Runs one job: loads a part, records the progress, and again.
 
-use super::rows::{self, CouponRow, End, Part, Rows};
-use crate::grant::{GrantItem, Wanted, wallet_full};
+use super::parts::{self, End, Part};
 use crate::node::BULK_PATIENCE;
-use crate::{Edit, Error, Job, JobStatus, Node, Precondition, RowError, layout};
+use crate::{Error, Job, JobStatus, Node, RowError, layout};
 use kupon_cluster::Tenure;
-use kupon_domain::coupon_type::CouponType;
 use kupon_domain::wallet::GrantId;
 use kupon_store::{Key, Transaction, Urgency, trash};
 use std::time::Duration;
@@ -19,7 +17,7 @@ const ATTEMPTS_A_PART: usize = 40;
 impl Node {
     pub(super) async fn run_job(&self, id: GrantId, queue_key: Key, tenure: Tenure) -> Result<(), Error> {
         let mut job = self.job(&id.to_string()).await?;
-        let mut parts = rows::read(self.store.clone(), &job);
+        let mut parts = parts::read(self.store.clone(), self.clock.clone(), &job);
         while job.status == JobStatus::Running {
             let load_part = async {
                 let part = parts.recv().await.ok_or(Error::TimedOut)??;
@@ -45,10 +43,7 @@ impl Node {
         let is_home = || self.shards.get(tenure.shard).is_some_and(|shard| shard.tenure == tenure);
         let mut attempts_left = ATTEMPTS_A_PART;
         let mut errors = loop {
-            let outcome = match &part.rows {
-                Rows::Types(rows, types) => self.load_types(job, rows, types).await,
-                Rows::Coupons(rows) => self.load_coupons(job, rows).await,
-            };
+            let outcome = self.load_part(job, part).await;
             attempts_left -= 1;
             match outcome {
                 Err(error) if error.is_transient() && attempts_left > 0 && is_home() => {
@@ -59,37 +54,6 @@ impl Node {
         };
         errors.extend(part.errors.iter().cloned());
         errors.sort_unstable_by_key(|error| error.row);
-        Ok(errors)
-    }
-
-    async fn load_types(&self, job: &Job, rows: &[u64], types: &[CouponType]) -> Result<Vec<RowError>, Error> {
-        let edit = Edit { precondition: Precondition::Absent, by_seller: job.seller.clone() };
-        let outcomes = rows.iter().zip(self.put_types(types, &edit).await?);
-        Ok(outcomes.filter_map(|(&row, outcome)| Some(RowError { row, detail: outcome.err()?.to_string() })).collect())
-    }
-
-    async fn load_coupons(&self, job: &Job, rows: &[(u64, CouponRow)]) -> Result<Vec<RowError>, Error> {
-        let node = self.clone();
-        self.at_full_priority(async move { node.terms.catch_up().await }).await?;
-        let (types, mut items, mut errors) = (self.terms.types(), Vec::with_capacity(rows.len()), Vec::new());
-        for (row, CouponRow { user_id, type_id }) in rows {
-            match self.terms.find(&types, type_id) {
-                Some(entry) => items.push(GrantItem {
-                    user: user_id.clone(),
-                    type_number: entry.number,
-                    per_user: entry.terms.per_user(),
-                    wanted: Wanted::Row(*row),
-                }),
-                None => {
-                    errors.push(RowError { row: *row, detail: format!("type: there is no coupon type {type_id:?}") })
-                }
-            }
-        }
-        for (item, given) in self.grant(job.id, items).await? {
-            if let (Wanted::Row(row), None) = (item.wanted, given) {
-                errors.push(RowError { row, detail: wallet_full(&item.user) });
-            }
-        }
         Ok(errors)
     }
 

@@ -2,6 +2,7 @@
 
 use super::facts::Facts;
 use super::not_found;
+use crate::catalog::Sale;
 use crate::event::Event;
 use crate::group::Change;
 use crate::layout::{self, Stored};
@@ -124,6 +125,7 @@ impl Facts<'_> {
             ledger: ledger.collect(),
             writes,
             event,
+            sales: Sale::of_order(&order, self.order.as_deref()),
         };
         let outcome = OrderOutcome { order, refund: refund.map(|(_, made)| made), is_new: true };
         Step { change, wallet, outcome, is_answer }

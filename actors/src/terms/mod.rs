@@ -34,6 +34,11 @@ pub struct TypeEntry {
 }
 
 impl TypeEntry {
+    /// As last heard.
+    pub fn is_sold_out(&self) -> bool {
+        self.headroom().is_none_left()
+    }
+
     /// As last heard. A checkout reads the counters themselves.
     pub(crate) fn headroom(&self) -> Headroom {
         self.group.as_ref().map_or(Headroom::UNLIMITED, |group| group.headroom())
@@ -47,6 +52,10 @@ pub(crate) struct Types(Vec<Arc<TypeEntry>>);
 impl Types {
     pub fn get(&self, number: TypeNumber) -> Option<&Arc<TypeEntry>> {
         self.0.get(number.0 as usize)
+    }
+
+    pub fn iter(&self) -> impl Iterator<Item = &Arc<TypeEntry>> {
+        self.0.iter()
     }
 
     pub fn covers(&self, wallet: &Wallet) -> bool {
@@ -105,6 +114,14 @@ impl Node {
         self.terms.catch_up().await?;
         let found = self.terms.find(&self.terms.types(), id).cloned();
         found.ok_or_else(|| Error::NotFound(format!("there is no coupon type {id:?}")))
+    }
+
+    /// The type as a basket sees it: from memory, unless it is new to this node.
+    pub async fn known_type(&self, id: &Id) -> Result<Arc<TypeEntry>, Error> {
+        match self.terms.find(&self.terms.types(), id).cloned() {
+            Some(entry) => Ok(entry),
+            None => Box::pin(self.coupon_type(id)).await,
+        }
     }
 
     /// By id.

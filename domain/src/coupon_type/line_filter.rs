@@ -1,6 +1,6 @@
 //! Which lines of a basket a coupon type may touch.
 
-use super::sieve::{Attribute, Gate};
+use super::sieve::Attribute;
 use super::spec::{ListsSpec, PriceBounds, TypeSpec};
 use crate::basket::{Line, LineKind};
 use crate::{Id, Invalid};
@@ -88,9 +88,13 @@ impl List {
     }
 }
 
-pub(super) fn gate(spec: &TypeSpec) -> Gate {
-    let listed = given_lists(&spec.include).map(|(_, attribute, ids)| (attribute, ids));
-    Gate::new([(Attribute::Seller, spec.seller_id.as_slice())].into_iter().chain(listed))
+pub(super) fn required_ids(spec: &TypeSpec) -> impl Iterator<Item = (Attribute, &[Id])> {
+    let seller = spec.seller_id.as_ref().map(|seller| (Attribute::Seller, std::slice::from_ref(seller)));
+    seller.into_iter().chain(given_lists(&spec.include).map(|(_, attribute, ids)| (attribute, ids)))
+}
+
+pub(super) fn excluded_ids(spec: &TypeSpec) -> impl Iterator<Item = (Attribute, &[Id])> {
+    given_lists(&spec.exclude).map(|(_, attribute, ids)| (attribute, ids))
 }
 
 pub(super) fn listed_ids(lists: &Option<ListsSpec>) -> usize {

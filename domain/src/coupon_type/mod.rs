@@ -2,11 +2,14 @@
 
 mod discount;
 mod line_filter;
+mod offer;
 pub(crate) mod sieve;
 mod spec;
 mod validity;
 
 pub use discount::Discount;
+pub use offer::Offer;
+pub use sieve::Attribute;
 pub use spec::{Headline, TypeSpec};
 
 use crate::basket::LineKind;
@@ -91,7 +94,7 @@ impl CouponType {
             currency: spec.currency,
             starts_at,
             ends_at,
-            gate: line_filter::gate(&spec),
+            gate: sieve::Gate::new(line_filter::required_ids(&spec)),
             valid_for_hours: spec.valid_for_hours,
             per_user: spec.per_user.unwrap_or(1),
             group: spec.group.clone(),
@@ -126,6 +129,16 @@ impl CouponType {
 
     pub fn per_user(&self) -> u32 {
         self.per_user
+    }
+
+    /// An eligible line has an id from each of these lists.
+    pub fn required_ids(&self) -> impl Iterator<Item = (Attribute, &[Id])> {
+        line_filter::required_ids(&self.spec)
+    }
+
+    /// An eligible line has no id from any of these.
+    pub fn excluded_ids(&self) -> impl Iterator<Item = (Attribute, &[Id])> {
+        line_filter::excluded_ids(&self.spec)
     }
 
     /// When a coupon issued at `issued_at` ends. It is never stored, so extending a campaign is one write.

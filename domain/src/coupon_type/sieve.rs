@@ -9,8 +9,9 @@ use crate::basket::{Basket, Line};
 const BUCKETS: usize = 512;
 const GATE_IDS_MAX: usize = 4;
 
+/// What a list of ids is matched against.
 #[derive(Debug, Clone, Copy)]
-pub(super) enum Attribute {
+pub enum Attribute {
     Product,
     Seller,
     Brand,
@@ -21,7 +22,7 @@ pub(super) enum Attribute {
 impl Attribute {
     const ALL: [Self; 5] = [Self::Product, Self::Seller, Self::Brand, Self::Category, Self::Tag];
 
-    pub fn of(self, line: &Line) -> &[Id] {
+    pub(super) fn of(self, line: &Line) -> &[Id] {
         match self {
             Self::Product => line.product_id.as_slice(),
             Self::Seller => line.seller_id.as_slice(),

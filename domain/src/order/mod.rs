@@ -6,6 +6,7 @@
 mod close;
 mod place;
 mod refund;
+mod sales;
 
 pub use place::{OrderRequest, OrderSpec, place};
 pub use refund::{Refund, RefundRequest, RefundSpec};

@@ -77,7 +77,7 @@ impl OrderLine {
         whole.portion(units.into(), self.line.quantity.into()).0
     }
 
-    fn is_all_back(&self) -> bool {
+    pub(super) fn is_all_back(&self) -> bool {
         self.units_refunded == self.line.quantity
     }
 }

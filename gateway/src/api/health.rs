@@ -17,6 +17,9 @@ pub async fn readiness(node: State<Node>, is_leaving: bool) -> Result<Json<Value
     if is_leaving {
         return Err(Problem::new(StatusCode::SERVICE_UNAVAILABLE, "leaving", "this node is shutting down"));
     }
+    if node.ranking_lag().is_none() {
+        return Err(Problem::new(StatusCode::SERVICE_UNAVAILABLE, "warming", "this node is working out its rankings"));
+    }
     health(node).await
 }
 

@@ -91,11 +91,16 @@ pub async fn import(
     }
 }
 
-async fn receive(upload: &mut Upload, kind: &str, role: &Role, body: &mut Body) -> Result<Job> {
-    let kind = ImportKind::deserialize(kind.into_deserializer())
+async fn receive(upload: &mut Upload, name: &str, role: &Role, body: &mut Body) -> Result<Job> {
+    let kind = ImportKind::deserialize(name.into_deserializer())
         .map_err(|unknown: serde::de::value::Error| Error::NotFound(format!("kind: {unknown}")))?;
-    if kind == ImportKind::Coupons && role.seller().is_some() {
-        return Err(Problem::forbidden("a seller key may not issue coupons"));
+    let kinds: &[ImportKind] = match role {
+        Role::Admin => &[kind],
+        Role::Seller(_) => &[ImportKind::CouponTypes, ImportKind::Products],
+        _ => &[ImportKind::CouponTypes, ImportKind::Coupons],
+    };
+    if !kinds.contains(&kind) {
+        return Err(Problem::forbidden(format!("this key's role may not import {name}")));
     }
     let (_slot, mut received) = (UPLOADS.try_acquire().map_err(|_| Error::Overloaded("uploads".into()))?, 0);
     while received + body.size_hint().lower() <= UPLOAD_BYTES_MAX {

@@ -1,6 +1,7 @@
 //! The routes, one file a subject. The OpenAPI document is generated from the same declarations.
 
 mod baskets;
+mod catalog;
 mod cluster;
 mod coupon_types;
 mod groups;
@@ -12,6 +13,7 @@ mod orders;
 mod wallets;
 
 pub use baskets::price_as_json;
+pub use catalog::top_sellers::parse_half_life;
 pub use cluster::{ClusterReply, MovesReply};
 pub use jobs::JobReply;
 
@@ -19,6 +21,7 @@ use crate::http::guard::{self, Guard};
 use crate::http::problem::{Problem, ProblemBody};
 use axum::http::{Method, StatusCode};
 use axum::{Router, middleware, routing::get};
+use catalog::{lists, products, top_sellers};
 use kupon_actors::Node;
 use tokio_util::sync::CancellationToken;
 use utoipa::openapi::security::{Http, HttpAuthScheme, SecurityRequirement, SecurityScheme};
@@ -47,6 +50,12 @@ fn keyed_routes() -> OpenApiRouter<Node> {
         .routes(routes!(orders::confirm_order))
         .routes(routes!(orders::cancel_order))
         .routes(routes!(orders::refund_order))
+        .routes(routes!(products::get_product, products::put_product, products::delete_product))
+        .routes(routes!(lists::list_products_of_type))
+        .routes(routes!(lists::list_types_of_product))
+        .routes(routes!(top_sellers::post_purchases))
+        .routes(routes!(top_sellers::list_top_sellers))
+        .routes(routes!(top_sellers::get_ranking_settings, top_sellers::put_ranking_settings))
         .routes(routes!(jobs::import))
         .routes(routes!(jobs::list_jobs))
         .routes(routes!(jobs::get_job))

@@ -7,7 +7,7 @@ use crate::{Server, listen};
 use anstream::println;
 use anyhow::{Context, Result, ensure};
 use futures::{StreamExt, TryStreamExt, stream};
-use kupon_actors::{Node, Secret, Settings};
+use kupon_actors::{Node, Secret, Settings, Storage};
 use reqwest::{Method, StatusCode};
 use serde_json::{Value, json};
 use std::time::{Duration, Instant};
@@ -34,9 +34,10 @@ pub async fn run(options: Options) -> Result<ExitCode> {
     let listener =
         listen(options.listen).with_context(|| format!("cannot listen on {}; try --listen", options.listen))?;
     let key = options.key.clone().map_or_else(Secret::generate, |key| Secret(key.trim().into()));
-    let store = kupon_store::embedded::open(folder.path(), &Default::default())?;
+    let live = kupon_store::embedded::open(folder.path(), &Default::default())?;
+    let storage = Storage { live, derived_folder: folder.path().join("derived") };
     let settings = Settings { admin_key: Some(key.clone()), ..Settings::default() };
-    let server = Server::start(Node::start(store, kupon_cluster::Config::alone("demo"), settings).await?, listener)?;
+    let server = Server::start(Node::start(storage, kupon_cluster::Config::alone("demo"), settings).await?, listener)?;
     let url = format!("http://{}", server.address);
     let client = Client::new(Connection { url: url.parse()?, key: Some(key.0.clone()) })?;
 

@@ -21,9 +21,9 @@ const ERRORS_PRINTED: usize = 50;
 
 #[derive(clap::Args)]
 pub struct Options {
-    #[arg(value_parser = ["coupon-types", "coupons"])]
+    #[arg(value_parser = ["coupon-types", "coupons", "products", "purchases"])]
     kind: String,
-    /// NDJSON, or CSV for coupons; plain or gzipped
+    /// NDJSON, or CSV for all but coupon types; plain or gzipped
     file: PathBuf,
     #[command(flatten)]
     connection: Connection,

@@ -6,9 +6,9 @@ use crate::{CONNECTIONS_DEFAULT, Server, listen};
 use anyhow::{Context, Result, bail, ensure};
 use bytesize::ByteSize;
 use clap::builder::BoolishValueParser;
-use kupon_actors::{Node, Secret, Settings};
+use kupon_actors::{Node, Secret, Settings, Storage};
 use kupon_cluster::{Config, Peering, SHARDS_MAX};
-use kupon_domain::Id;
+use kupon_domain::{Id, catalog::HalfLife};
 use kupon_store::{Store, embedded, log::Caps};
 use std::{io::IsTerminal, net::SocketAddr, path::PathBuf, process::ExitCode, time::Duration};
 use tokio::signal::unix::{SignalKind, signal};
@@ -51,6 +51,9 @@ pub struct Options {
     /// The most that the event log keeps
     #[arg(long, env = "KUPON_EVENT_LOG_SIZE", default_value = "1GiB")]
     event_log_size: ByteSize,
+    /// How quickly a purchase fades from the top sellers. It is stored, and a change reranks [default: as stored, or 7d]
+    #[arg(long, env = "KUPON_HALF_LIFE", value_parser = crate::api::parse_half_life)]
+    half_life: Option<HalfLife>,
     /// What to log; `info,kupon::http=debug` adds every request
     #[arg(long, env = "KUPON_LOG", default_value = "warn,kupon=info")]
     log: String,
@@ -126,7 +129,7 @@ async fn start(options: Options, folder: &DataFolder, threads: &Threads) -> Resu
     let is_usable = |key: &str| !key.is_empty() && key.bytes().all(|byte| byte.is_ascii_graphic());
     ensure!(admin_key.is_none_or(is_usable), "KUPON_KEY must be printable ASCII without spaces, and not empty");
     ensure!(options.cluster.lease >= LEASE_MIN, "--lease must be at least {LEASE_MIN:?}");
-    let store = open_store(&options)?;
+    let storage = Storage { live: open_store(&options)?, derived_folder: options.data.join("derived") };
     let listener = listen(options.listen).with_context(|| format!("cannot listen on {}", options.listen))?;
     let mut settings = Settings {
         admin_key: admin_key.map(|key| Secret(key.into())),
@@ -134,6 +137,7 @@ async fn start(options: Options, folder: &DataFolder, threads: &Threads) -> Resu
         cache_idle_max: options.cache_idle,
         requests_waiting_max: options.queue as usize,
         log_caps: Caps { age: options.event_log_age, bytes: options.event_log_size.as_u64() },
+        half_life: options.half_life,
         bulk_runtime: Some(threads.bulk.handle().clone()),
         ..Settings::default()
     };
@@ -143,7 +147,7 @@ async fn start(options: Options, folder: &DataFolder, threads: &Threads) -> Resu
     }
     std::sync::LazyLock::force(&crate::http::observe::PROMETHEUS);
     let (cluster, shards) = (options.cluster, options.shards);
-    let starting = async move { Node::start(store, cluster.config(shards)?, settings).await.context("cannot start") };
+    let starting = async move { Node::start(storage, cluster.config(shards)?, settings).await.context("cannot start") };
     let node = threads.actors.spawn(starting).await??;
     if admin_key.is_none() {
         folder.provide_admin_key(&node).await?;

@@ -18,8 +18,12 @@ pub struct Page<T> {
 
 impl<T> From<Listing<T>> for Page<T> {
     fn from(listing: Listing<T>) -> Self {
-        Self { items: listing.items, next: listing.next.map(|cursor| URL_SAFE_NO_PAD.encode(cursor)) }
+        Self { items: listing.items, next: listing.next.as_deref().map(write_cursor) }
     }
+}
+
+pub fn write_cursor(cursor: &[u8]) -> String {
+    URL_SAFE_NO_PAD.encode(cursor)
 }
 
 /// The query of a list that has no filters.

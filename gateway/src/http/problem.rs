@@ -144,6 +144,7 @@ impl From<Error> for Problem {
             Error::Conflict(Conflict::CapBelowUse, detail) => Self::conflict("cap_below_use", detail),
             Error::Conflict(Conflict::IdempotencyKey, detail) => Self::conflict("idempotency_conflict", detail),
             Error::Conflict(Conflict::WalletFull, detail) => Self::conflict("wallet_full", detail),
+            Error::Rebuilding(_) => Self::new(StatusCode::SERVICE_UNAVAILABLE, "rebuilding", error),
             Error::Overloaded(_) => Self::new(StatusCode::TOO_MANY_REQUESTS, "overloaded", error),
             Error::NoOwner(_) | Error::TimedOut => Self::new(StatusCode::SERVICE_UNAVAILABLE, "unavailable", error),
         }

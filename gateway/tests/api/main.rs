@@ -5,6 +5,7 @@
 mod bad_input;
 mod binary;
 mod cache;
+mod catalog;
 mod cluster;
 mod cluster_faults;
 mod docs;
@@ -15,3 +16,4 @@ mod pricing;
 mod races;
 mod roles;
 mod terms;
+mod top_sellers;

@@ -1,13 +1,9 @@
 //! Baskets. Two lines in five are from a seller whose coupon the shopper holds.
 
+use super::products::{PRODUCTS, Product};
 use super::types::{SELLERS, SELLERS_OF_TEN, type_of};
 use super::{User, draw};
 use std::io::Write;
-
-pub(super) const PRODUCTS: u64 = 100_000;
-pub(super) const BRANDS: u64 = 1_000;
-pub(super) const CATEGORIES: u64 = 200;
-pub(super) const DEPARTMENTS: u64 = 20;
 
 /// The basket that `user` has on their visit numbered `visit`, as JSON.
 pub fn write_basket(out: &mut Vec<u8>, user: User, visit: u64, lines: u64) {
@@ -22,9 +18,8 @@ pub fn write_basket(out: &mut Vec<u8>, user: User, visit: u64, lines: u64) {
             _ => draw(basket, 300 + line, SELLERS),
         } % SELLERS;
         let product = seller + SELLERS * draw(basket, 400 + line, PRODUCTS / SELLERS);
-        let (brand, category) = (draw(product, 7, BRANDS), draw(product, 8, CATEGORIES));
-        let (department, price) = (category % DEPARTMENTS, 2_990 + 1_000 * draw(product, 9, 40));
-        let (quantity, on_sale) = (1 + draw(basket, 500 + line, 5) / 3, draw(product, 10, 4) == 0);
+        let Product { brand, department, category, price, on_sale, .. } = Product::numbered(product);
+        let quantity = 1 + draw(basket, 500 + line, 5) / 3;
         _ = write!(
             out,
             r#"{}{{"id":"{line}","product_id":"product-{product}","seller_id":"seller-{seller}","brand_id":"brand-{brand}","categories":["department-{department}","category-{category}"],"unit_price":{price},"quantity":{quantity},"on_sale":{on_sale}}}"#,

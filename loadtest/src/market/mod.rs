@@ -2,9 +2,11 @@
 //! agree without sharing a file.
 
 mod baskets;
+mod products;
 mod types;
 
 pub use baskets::write_basket;
+pub use products::{BRANDS, CATEGORIES, DEPARTMENTS, WORDS, products_file, purchases_file};
 pub use types::{SELLERS, TYPES, campaign, compiled_types, seller_of_user, terms, type_id, type_of};
 
 use std::fmt;
@@ -66,7 +68,7 @@ pub fn scatter(number: u64, count: u64) -> u64 {
 }
 
 /// A fixed draw from `0..below` for `number`; `salt` tells one property of it from another.
-fn draw(number: u64, salt: u64, below: u64) -> u64 {
+pub fn draw(number: u64, salt: u64, below: u64) -> u64 {
     xxhash_rust::xxh3::xxh3_64_with_seed(&number.to_le_bytes(), salt) % below
 }
 

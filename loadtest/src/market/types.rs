@@ -1,6 +1,6 @@
 //! 10,000 coupon types: four for each of 2,000 sellers, and 2,000 of the platform's.
 
-use super::baskets::{BRANDS, CATEGORIES, DEPARTMENTS, PRODUCTS};
+use super::products::{BRANDS, CATEGORIES, DEPARTMENTS, PRODUCTS};
 use super::{User, draw};
 use kupon_domain::coupon_type::CouponType;
 use serde_json::{Value, json};

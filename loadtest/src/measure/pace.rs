@@ -27,7 +27,7 @@ impl Pace {
         Self { requests_max, ..Self::flat_out(Duration::MAX) }
     }
 
-    pub(super) fn due(&self, number: u64, now: Duration) -> Option<Duration> {
+    pub fn due(&self, number: u64, now: Duration) -> Option<Duration> {
         let due = self.rate.map_or(now, |rate| Duration::from_secs_f64(number as f64 / rate));
         // The first request always goes, so that no run is without a rate.
         Some(due)

@@ -4,7 +4,7 @@
 use anyhow::{Context, Result};
 use async_trait::async_trait;
 use kupon::{Server, listen};
-use kupon_actors::{Node, Secret, Settings};
+use kupon_actors::{Node, Secret, Settings, Storage};
 use kupon_cluster::{Config, Peering};
 use kupon_store::faulty::{self, Faults};
 use kupon_store::{Store, testing};
@@ -22,7 +22,7 @@ pub struct InProcess {
     stores: [(Store, Arc<Faults>); NODES],
     unfenced: bool,
     peer_cut: Cut,
-    _folder: tempfile::TempDir,
+    folder: tempfile::TempDir,
 }
 
 /// Dropping `signals` kills the node.
@@ -45,7 +45,7 @@ impl InProcess {
         let folder = tempfile::tempdir().unwrap();
         let store = testing::fresh_store(folder.path());
         let stores = std::array::from_fn(|node| faulty::wrap(&store, node as u64));
-        let rig = Self { nodes: Default::default(), stores, unfenced, peer_cut: Cut::default(), _folder: folder };
+        let rig = Self { nodes: Default::default(), stores, unfenced, peer_cut: Cut::default(), folder };
         rig.faults().for_each(|faults| faults.set_rate(fault_rate));
         rig.faults().for_each(|faults| faults.set_active_region(PRIMARY_ZONE));
         rig
@@ -74,7 +74,9 @@ impl Rig for InProcess {
             Proxy::start(peer_port.local_addr()?, Some(node), Arc::new(|_| None), self.peer_cut.clone()).await?;
         let settings =
             Settings { admin_key: Some(Secret(ADMIN_KEY.into())), unfenced: self.unfenced, ..Settings::default() };
-        let (store, address) = (self.stores[node].0.clone(), proxy.address.to_string());
+        let storage =
+            Storage { live: self.stores[node].0.clone(), derived_folder: self.folder.path().join(node_name(node)) };
+        let address = proxy.address.to_string();
         let start = async move {
             let peering = Some(Peering { listener: tokio::net::TcpListener::from_std(peer_port)?, address });
             let config = Config {
@@ -84,7 +86,7 @@ impl Rig for InProcess {
                 lease_duration: LEASE,
                 peering,
             };
-            anyhow::Ok(Server::start(Node::start(store, config, settings).await?, listen(loopback)?)?)
+            anyhow::Ok(Server::start(Node::start(storage, config, settings).await?, listen(loopback)?)?)
         };
         let ((signals, inbox), (started, url), (alive, ended)) =
             (mpsc::unbounded_channel(), oneshot::channel(), oneshot::channel());

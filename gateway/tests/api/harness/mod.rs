@@ -29,6 +29,13 @@ pub fn terms(changes: Value) -> Value {
     terms
 }
 
+/// A product of 5,000, with `changes` merged in.
+pub fn product(changes: Value) -> Value {
+    let mut product = json!({"name": "Product", "currency": "TRY", "price": 5_000});
+    product.as_object_mut().unwrap().extend(changes.as_object().unwrap().clone());
+    product
+}
+
 pub fn basket(total: u64) -> Value {
     json!({"currency": "TRY", "lines": [{"id": "a", "product_id": "p", "seller_id": "s1", "total": total}]})
 }

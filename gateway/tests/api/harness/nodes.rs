@@ -2,10 +2,10 @@
 
 use super::{ADMIN_KEY, Api};
 use kupon::{Server, listen};
-use kupon_actors::{Clock, Node, Secret, Settings, StartError};
+use kupon_actors::{Clock, Node, Secret, Settings, StartError, Storage};
 use kupon_cluster::{Config, Peering, ShardId};
 use kupon_store::faulty::{self, Faults};
-use kupon_store::{Store, testing, tuple::pack};
+use kupon_store::{KeyRange, Store, Transaction, Urgency, testing, tuple::TuplePack, tuple::pack};
 use std::{ops::Deref, sync::Arc};
 use tempfile::TempDir;
 
@@ -37,6 +37,12 @@ pub async fn single_node() -> TestNode {
     Deployment::new().alone().await
 }
 
+pub async fn keys_under(store: &Store, prefix: &impl TuplePack) -> usize {
+    let range = &KeyRange::under(prefix);
+    let scan = |transaction: Transaction| async move { transaction.scan(range.clone()).await };
+    store.transact(Urgency::within(super::PATIENCE), scan).await.unwrap().len()
+}
+
 impl Deployment {
     pub fn new() -> Self {
         _ = rlimit::increase_nofile_limit(1 << 16);
@@ -62,13 +68,23 @@ impl Deployment {
         nodes.try_into().ok().unwrap()
     }
 
+    pub fn derived_folder(&self, node: &str) -> std::path::PathBuf {
+        self.folder.path().join(format!("derived-{node}"))
+    }
+
+    /// The keys in the live store that continue `prefix`.
+    pub async fn count(&self, prefix: &impl TuplePack) -> usize {
+        keys_under(&self.store, prefix).await
+    }
+
     pub async fn join(&self, name: &str) -> TestNode {
         self.start(Self::member(name)).await.unwrap()
     }
 
     pub async fn start(&self, config: Config) -> Result<TestNode, StartError> {
-        let (store, faults) = faulty::wrap(&self.store, config.name.bytes().map(u64::from).sum());
-        let node = Node::start(store, config, self.settings.clone()).await?;
+        let (live, faults) = faulty::wrap(&self.store, config.name.bytes().map(u64::from).sum());
+        let storage = Storage { live, derived_folder: self.derived_folder(&config.name) };
+        let node = Node::start(storage, config, self.settings.clone()).await?;
         let server = Server::start(node, listen(([127, 0, 0, 1], 0).into()).unwrap()).unwrap();
         let api = Api::new(format!("http://{}", server.address));
         Ok(TestNode { server, faults, clock: self.settings.clock.clone(), api, _folder: self.folder.clone() })

@@ -1,0 +1,183 @@
+//! Writing and reading products. Each change also goes, whole, into a log that the indexes follow.
+
+use super::{SALES, Sale};
+use crate::node::PATIENCE;
+use crate::{Error, Node, layout};
+use kupon_domain::catalog::{Product, ProductSpec};
+use kupon_domain::{Id, Timestamp};
+use kupon_store::{StoreError, Transaction, Urgency, background, log::Log, record::Record};
+use serde::{Deserialize, Serialize};
+
+pub(crate) const PRODUCT_CHANGES: Log<Vec<ProductChange>> = Log::new("products");
+
+#[derive(Clone, PartialEq, Serialize, Deserialize)]
+pub(crate) enum ProductRecord {
+    Listed(Product),
+    /// Keeps an older write that comes late from bringing the product back.
+    Deleted {
+        seller: Option<Id>,
+        updated_at: Timestamp,
+    },
+}
+
+#[derive(Serialize, Deserialize)]
+pub(crate) enum ProductChange {
+    Written(Product),
+    Deleted(Id),
+}
+
+impl Record for ProductRecord {}
+impl Record for ProductChange {}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum ProductWritten {
+    Created,
+    Replaced,
+    /// What is stored has a later `updated_at`.
+    Ignored,
+}
+
+impl ProductChange {
+    pub fn id(&self) -> &Id {
+        let (Self::Written(Product { id, .. }) | Self::Deleted(id)) = self;
+        id
+    }
+}
+
+impl ProductRecord {
+    pub fn into_product(self) -> Option<Product> {
+        if let Self::Listed(product) = self { Some(product) } else { None }
+    }
+}
+
+fn listed(record: &Option<ProductRecord>) -> Option<&Product> {
+    if let Some(ProductRecord::Listed(product)) = record { Some(product) } else { None }
+}
+
+fn check_seller(id: &Id, owner: &Option<Id>, by_seller: Option<&Id>) -> Result<(), Error> {
+    match by_seller {
+        Some(seller) if owner.as_ref() != Some(seller) => {
+            Err(Error::Forbidden(format!("seller_id: product {id:?} is not seller {seller:?}'s")))
+        }
+        _ => Ok(()),
+    }
+}
+
+fn overwrite(
+    record: &mut Option<ProductRecord>,
+    (id, mut spec): (Id, ProductSpec),
+    by_seller: Option<&Id>,
+    now: Timestamp,
+) -> Result<ProductWritten, Error> {
+    spec.seller_id = spec.seller_id.or_else(|| by_seller.cloned());
+    check_seller(&id, &spec.seller_id, by_seller)?;
+    let last_update = match &*record {
+        Some(ProductRecord::Listed(stored)) => {
+            check_seller(&id, &stored.seller_id, by_seller).map(|()| stored.updated_at)?
+        }
+        Some(ProductRecord::Deleted { seller, updated_at }) if *seller == spec.seller_id => Some(*updated_at),
+        _ => None,
+    };
+    if spec.is_older_than(last_update) {
+        return Ok(ProductWritten::Ignored);
+    }
+    let written = if listed(record).is_some() { ProductWritten::Replaced } else { ProductWritten::Created };
+    *record = Some(ProductRecord::Listed(spec.into_product(id, listed(record), now)));
+    Ok(written)
+}
+
+/// The changes of one transaction.
+#[derive(Default)]
+struct Changes(Vec<ProductChange>, Vec<Sale>);
+
+impl Changes {
+    fn note(
+        &mut self,
+        transaction: &Transaction,
+        id: &Id,
+        before: &Option<ProductRecord>,
+        after: Option<ProductRecord>,
+    ) {
+        if *before == after {
+            return;
+        }
+        let [were_in, is_in] = [before, &after].map(|record| listed(record).map_or(&[][..], |it| &it.categories));
+        // A deleted product keeps its place among the top sellers, as its purchases stay.
+        if listed(&after).is_some() && (were_in != is_in || listed(before).is_none()) {
+            self.1.push(Sale::Shelved { product: id.clone(), categories: is_in.to_vec() });
+        }
+        match &after {
+            Some(record) => transaction.save(layout::product(id), record),
+            None => transaction.clear(layout::product(id)),
+        }
+        let product = after.and_then(ProductRecord::into_product);
+        self.0.push(product.map_or_else(|| ProductChange::Deleted(id.clone()), ProductChange::Written));
+    }
+
+    fn announce(self, transaction: &Transaction, now: Timestamp) {
+        PRODUCT_CHANGES.extend(transaction, now.millis(), &self.0);
+        SALES.extend(transaction, now.millis(), &self.1);
+    }
+}
+
+impl Node {
+    pub async fn product(&self, id: &Id) -> Result<Product, Error> {
+        let read = |transaction: Transaction| async move { transaction.load(&layout::product(id)).await };
+        let record = self.store.transact(Urgency::within(PATIENCE), read).await?;
+        record
+            .and_then(ProductRecord::into_product)
+            .ok_or_else(|| Error::NotFound(format!("there is no product {id:?}")))
+    }
+
+    /// Returns the product as it is now, unless it stays deleted.
+    pub async fn put_product(
+        &self,
+        row: (Id, ProductSpec),
+        by_seller: Option<&Id>,
+    ) -> Result<(Option<Product>, ProductWritten), Error> {
+        let row = &row;
+        let write = |transaction: Transaction| async move {
+            let written = self.write_products(&transaction, &[row], by_seller).await?.remove(0);
+            let record = transaction.load(&layout::product(&row.0)).await?;
+            Ok(written.map(|written| (record.and_then(ProductRecord::into_product), written)))
+        };
+        self.store.transact(Urgency::within(PATIENCE), write).await?
+    }
+
+    /// One outcome a row. Rows of one id stand together, and apply in turn.
+    pub(crate) async fn write_products(
+        &self,
+        transaction: &Transaction,
+        rows: &[&(Id, ProductSpec)],
+        by_seller: Option<&Id>,
+    ) -> Result<Vec<Result<ProductWritten, Error>>, StoreError> {
+        let by_id = || rows.chunk_by(|a, b| a.0 == b.0);
+        let keys: Vec<_> = by_id().map(|same| layout::product(&same[0].0)).collect();
+        let (mut outcomes, mut changes, now) = (Vec::with_capacity(rows.len()), Changes::default(), self.clock.now());
+        for (same, before) in by_id().zip(transaction.load_many::<ProductRecord>(&keys).await?) {
+            background::step();
+            let mut after = before.clone();
+            outcomes.extend(same.iter().map(|&row| overwrite(&mut after, row.clone(), by_seller, now)));
+            changes.note(transaction, &same[0].0, &before, after);
+        }
+        changes.announce(transaction, now);
+        Ok(outcomes)
+    }
+
+    /// Deleting what is not there succeeds, so that a repeat does.
+    pub async fn delete_product(&self, id: &Id, by_seller: Option<&Id>) -> Result<(), Error> {
+        let delete = |transaction: Transaction| async move {
+            let before = transaction.load(&layout::product(id)).await?;
+            let Some(product) = listed(&before) else {
+                return Ok(Ok(()));
+            };
+            Ok(check_seller(id, &product.seller_id, by_seller).map(|()| {
+                let (seller, mut changes) = (product.seller_id.clone(), Changes::default());
+                let after = product.updated_at.map(|updated_at| ProductRecord::Deleted { seller, updated_at });
+                changes.note(&transaction, id, &before, after);
+                changes.announce(&transaction, self.clock.now());
+            }))
+        };
+        self.store.transact(Urgency::within(PATIENCE), delete).await?
+    }
+}

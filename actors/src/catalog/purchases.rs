@@ -1,0 +1,101 @@
+//! The record of sales, from which the rankings follow. It names no user, and is never trimmed.
+
+use crate::node::BULK_PATIENCE;
+use crate::{Error, Node, batches, layout};
+use kupon_domain::catalog::{Purchase, distinct_labels};
+use kupon_domain::limits::PURCHASES_A_REQUEST_MAX;
+use kupon_domain::{Id, Invalid, Timestamp, order::Order};
+use kupon_store::{Priority, StoreError, Transaction, Urgency, log::Log, record::Record};
+use serde::{Deserialize, Serialize};
+
+pub(crate) const SALES: Log<Vec<Sale>> = Log::new("sales");
+
+#[derive(Debug, Clone, Serialize, Deserialize)]
+pub(crate) enum Sale {
+    Sold {
+        product: Id,
+        at: Timestamp,
+        categories: Vec<Id>,
+    },
+    /// Repeats what it takes back.
+    TakenBack {
+        product: Id,
+        at: Timestamp,
+        categories: Vec<Id>,
+    },
+    /// The catalog now has the product in these categories.
+    Shelved {
+        product: Id,
+        categories: Vec<Id>,
+    },
+}
+
+impl Record for Sale {}
+
+impl Sale {
+    /// What a step from `before` to `order` adds and takes back.
+    pub fn of_order(order: &Order, before: Option<&Order>) -> Vec<Self> {
+        let sales = order.sales_since(before).filter_map(|(line, is_sold)| {
+            let (product, at, categories) =
+                (line.product_id.clone()?, order.placed_at, distinct_labels(&line.categories));
+            Some(if is_sold {
+                Self::Sold { product, at, categories }
+            } else {
+                Self::TakenBack { product, at, categories }
+            })
+        });
+        sales.collect()
+    }
+
+    pub fn product(&self) -> &Id {
+        let (Self::Sold { product, .. } | Self::TakenBack { product, .. } | Self::Shelved { product, .. }) = self;
+        product
+    }
+}
+
+/// Allows for each of its ids being written several times.
+fn weight(purchase: &Purchase) -> usize {
+    let named = [&purchase.user_id, &purchase.seller_id, &purchase.brand_id].into_iter().flatten();
+    named.chain([&purchase.id, &purchase.product_id]).chain(purchase.categories()).map(|id| id.len() + 8).sum()
+}
+
+impl Node {
+    /// Counts them all, or refuses them all.
+    pub async fn post_purchases(&self, purchases: Vec<Purchase>) -> Result<(), Error> {
+        Invalid::check_count("purchases", purchases.len(), PURCHASES_A_REQUEST_MAX, "a request; import more")?;
+        let now = self.clock.now();
+        let check = |(at, purchase): (usize, Purchase)| {
+            purchase.check(now).map_err(|invalid| invalid.within(format_args!("purchases[{at}]")))
+        };
+        let purchases: Vec<_> = purchases.into_iter().enumerate().map(check).collect::<Result<_, _>>()?;
+        self.count_purchases(purchases.iter().collect()).await
+    }
+
+    /// Of purchases with one id, the first counts.
+    pub(crate) async fn count_purchases(&self, mut purchases: Vec<&Purchase>) -> Result<(), Error> {
+        purchases.sort_by_key(|purchase| &purchase.id);
+        purchases.dedup_by_key(|purchase| &purchase.id);
+        let count = async |batch: &[&Purchase]| {
+            let write = |transaction: Transaction| async move { self.write_purchases(&transaction, batch).await };
+            self.store.transact(Urgency::within(BULK_PATIENCE).at(Priority::Bulk), write).await
+        };
+        let batches = batches::cut(&purchases, |purchase| weight(purchase), |_, _| false);
+        Ok(batches::run(batches.into_iter().map(count).collect()).await.map(drop)?)
+    }
+
+    async fn write_purchases(&self, transaction: &Transaction, purchases: &[&Purchase]) -> Result<(), StoreError> {
+        let keys: Vec<_> = purchases.iter().map(|purchase| layout::purchase(&purchase.id)).collect();
+        let (counted, mut new) = (transaction.get_many(&keys).await?, Vec::new());
+        for ((key, purchase), _) in keys.into_iter().zip(purchases).zip(counted).filter(|(_, was)| was.is_none()) {
+            transaction.set(key, Vec::new());
+            new.push(*purchase);
+        }
+        let sold = |purchase: &&Purchase| Sale::Sold {
+            product: purchase.product_id.clone(),
+            at: purchase.at,
+            categories: purchase.categories().to_vec(),
+        };
+        SALES.extend(transaction, self.clock.now().millis(), &new.iter().map(sold).collect::<Vec<_>>());
+        Ok(())
+    }
+}

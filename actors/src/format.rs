@@ -1,0 +1,60 @@
+//! The store's format: stamped at the first start, and brought up to date at the first start of a later release.
+
+use crate::catalog::{SALES, Sale};
+use crate::layout::{self, Stored};
+use crate::{Clock, StartError};
+use kupon_domain::order::Order;
+use kupon_store::{Priority, Store, StoreError, Transaction, Urgency};
+use std::time::Duration;
+
+/// Raised by any change to a key or a record that an earlier release could not read.
+pub const FORMAT_VERSION: u32 = 2;
+const PATIENCE: Duration = Duration::from_secs(30);
+const ORDERS_A_STEP: usize = 2_000;
+const ORDER_BYTES_A_STEP: usize = 500_000;
+
+pub(crate) async fn prepare(store: &Store, clock: &Clock) -> Result<(), StartError> {
+    let urgency = || Urgency::within(PATIENCE).at(Priority::Control);
+    let stamp = |transaction: Transaction| async move {
+        let stored = transaction.load::<u32>(&layout::format()).await?;
+        if stored == Some(1) {
+            transaction.set(layout::uncounted_orders(), layout::orders().begin);
+        }
+        if stored < Some(FORMAT_VERSION) {
+            transaction.save(layout::format(), &FORMAT_VERSION);
+        }
+        Ok(stored)
+    };
+    match store.transact(urgency(), stamp).await? {
+        Some(newer) if newer > FORMAT_VERSION => return Err(StartError::NewerFormat(newer)),
+        Some(1) => tracing::info!("bringing the store from format 1 to {FORMAT_VERSION}"),
+        _ => {}
+    }
+    while store.transact(urgency(), |transaction| async move { count_orders(&transaction, clock).await }).await? {}
+    Ok(())
+}
+
+/// Format 1 had no record of sales. No node serves until its orders are in it, or a cancel would
+/// take back what was never counted. Says whether more are left.
+async fn count_orders(transaction: &Transaction, clock: &Clock) -> Result<bool, StoreError> {
+    let Some(after) = transaction.get(&layout::uncounted_orders()).await? else {
+        return Ok(false);
+    };
+    let page = transaction.snapshot().range(&layout::orders().after(&after), ORDERS_A_STEP).await?;
+    let (mut sales, mut bytes) = (Vec::new(), 0);
+    transaction.clear(layout::uncounted_orders());
+    for (key, head) in page.pairs {
+        if layout::is_order(&key) {
+            let Stored::<Order>(order) = transaction.snapshot().complete(&key, &head).await?;
+            sales.extend(Sale::of_order(&order, None));
+        }
+        transaction.set(layout::uncounted_orders(), key);
+        // A full value may go on in others, so it ends the step.
+        bytes += if head.len() < kupon_store::VALUE_BYTES_MAX { head.len() } else { ORDER_BYTES_A_STEP };
+        if bytes >= ORDER_BYTES_A_STEP {
+            break;
+        }
+    }
+    SALES.extend(transaction, clock.now().millis(), &sales);
+    Ok(true)
+}

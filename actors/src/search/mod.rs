@@ -1,0 +1,92 @@
+//! A search index that follows a log: its files, and where in the log they stand.
+//!
+//! It is derived, so whatever is wrong with the files, the answer is to build them again.
+
+mod words;
+
+pub(crate) use words::{fold, words_field, words_query};
+
+use kupon_store::log::Bookmark;
+use roaring::RoaringBitmap;
+use serde::{Deserialize, Serialize};
+use std::path::Path;
+use tantivy::query::Weight;
+use tantivy::schema::Schema;
+use tantivy::{Index, IndexReader, IndexSettings, IndexWriter, ReloadPolicy, Searcher, SegmentReader, TantivyError};
+
+const WRITER_BYTES: usize = 64 << 20;
+/// Small, since a page reads one document from each of many blocks.
+const STORE_BLOCK_BYTES: usize = 2_048;
+
+pub(crate) struct SearchIndex {
+    pub writer: IndexWriter,
+    reader: IndexReader,
+    edition: u32,
+}
+
+/// Committed with the documents.
+#[derive(Serialize, Deserialize)]
+struct Payload {
+    edition: u32,
+    bookmark: Bookmark,
+}
+
+impl SearchIndex {
+    /// Fails unless the files are whole, complete and of this `edition`.
+    pub fn open(folder: &Path, edition: u32) -> tantivy::Result<(Self, Bookmark)> {
+        let index = Index::open_in_dir(folder)?;
+        let payload: Payload = serde_json::from_str(&index.load_metas()?.payload.unwrap_or_default())?;
+        if payload.edition != edition || !index.validate_checksum()?.is_empty() {
+            return Err(TantivyError::SystemError("it is damaged, or of another release".into()));
+        }
+        Ok((Self::new(index, edition)?, payload.bookmark))
+    }
+
+    /// Replaces whatever is in `folder`.
+    pub fn create(folder: &Path, edition: u32, schema: Schema) -> tantivy::Result<Self> {
+        _ = std::fs::remove_dir_all(folder);
+        std::fs::create_dir_all(folder)?;
+        let settings = IndexSettings {
+            docstore_blocksize: STORE_BLOCK_BYTES,
+            docstore_compress_dedicated_thread: false,
+            ..Default::default()
+        };
+        Self::new(Index::builder().schema(schema).settings(settings).create_in_dir(folder)?, edition)
+    }
+
+    fn new(index: Index, edition: u32) -> tantivy::Result<Self> {
+        words::register(&index);
+        let options = tantivy::indexer::IndexWriterOptions::builder().memory_budget_per_thread(WRITER_BYTES);
+        let writer = index.writer_with_options(options.num_merge_threads(1).build())?;
+        let reader = index.reader_builder().reload_policy(ReloadPolicy::Manual).try_into()?;
+        Ok(Self { writer, reader, edition })
+    }
+
+    pub fn commit(&mut self, bookmark: Bookmark) -> tantivy::Result<()> {
+        let payload = serde_json::to_string(&Payload { edition: self.edition, bookmark })?;
+        let mut commit = self.writer.prepare_commit()?;
+        commit.set_payload(&payload);
+        commit.commit().map(drop)
+    }
+
+    /// Whether segments have been merged since the last `searcher`.
+    pub fn has_merged(&self) -> tantivy::Result<bool> {
+        let searcher = self.reader.searcher();
+        let is_known = |id| searcher.generation().segments().contains_key(id);
+        Ok(!self.writer.index().searchable_segment_ids()?.iter().all(is_known))
+    }
+
+    /// Sees all that is committed.
+    pub fn searcher(&self) -> tantivy::Result<Searcher> {
+        self.reader.reload().map(|()| self.reader.searcher())
+    }
+}
+
+/// The documents of a segment that a query finds, deleted ones too.
+pub(crate) fn matching(weight: &dyn Weight, segment: &SegmentReader) -> tantivy::Result<RoaringBitmap> {
+    let mut bits = vec![0_u8; segment.max_doc().div_ceil(8) as usize];
+    weight.for_each_no_score(segment, &mut |docs| {
+        docs.iter().for_each(|doc| bits[*doc as usize / 8] |= 1 << (doc % 8))
+    })?;
+    Ok(RoaringBitmap::from_lsb0_bytes(0, &bits))
+}

@@ -1,0 +1,72 @@
+//! Text as words that match whatever their case and accents.
+//!
+//! Korean, Chinese, Japanese and Thai do not space every word, so each of their characters is a
+//! word of its own here, and a query looks for them side by side.
+
+use tantivy::query::{BooleanQuery, EmptyQuery, PhraseQuery, Query, TermQuery};
+use tantivy::schema::{Field, IndexRecordOption, TextFieldIndexing, TextOptions};
+use tantivy::tokenizer::{AsciiFoldingFilter, LowerCaser, SimpleTokenizer, TextAnalyzer};
+use tantivy::{Index, Term};
+use unicode_normalization::{UnicodeNormalization, char::is_combining_mark};
+
+const ANALYZER: &str = "words";
+
+/// ASCII folding comes first, which makes an `i` of Turkish `ı`, and an `ss` of `ß`.
+fn analyzer() -> TextAnalyzer {
+    TextAnalyzer::builder(SimpleTokenizer::default()).filter(AsciiFoldingFilter).filter(LowerCaser).build()
+}
+
+pub(super) fn register(index: &Index) {
+    index.tokenizers().register(ANALYZER, analyzer());
+}
+
+/// For a field that is given the result of `fold`.
+pub(crate) fn words_field() -> TextOptions {
+    let indexing = TextFieldIndexing::default().set_tokenizer(ANALYZER).set_fieldnorms(false);
+    TextOptions::default().set_indexing_options(indexing.set_index_option(IndexRecordOption::WithFreqsAndPositions))
+}
+
+fn is_in_word(char: char) -> bool {
+    char.is_alphanumeric() || is_combining_mark(char)
+}
+
+/// Of Latin, Greek and Cyrillic; Hebrew; and Arabic. The marks of other scripts make other letters.
+fn is_accent(char: char) -> bool {
+    is_combining_mark(char) && matches!(char, '\u{300}'..='\u{36F}' | '\u{591}'..='\u{5C7}' | '\u{64B}'..='\u{65F}')
+}
+
+fn is_unspaced(char: char) -> bool {
+    matches!(char, '\u{E00}'..='\u{E7F}' | '\u{1100}'..='\u{11FF}' | '\u{3040}'..='\u{9FFF}' | '\u{AC00}'..='\u{D7A3}')
+}
+
+pub(crate) fn fold(text: &str) -> String {
+    if text.is_ascii() {
+        return text.into();
+    }
+    // Signs go first, or `™` would join its word as `TM`.
+    let words = text.chars().map(|char| if is_in_word(char) { char } else { ' ' });
+    let mut folded = String::with_capacity(text.len());
+    for char in words.nfkd().filter(|&char| !is_accent(char)).nfc() {
+        match char {
+            'ς' => folded.push('σ'),
+            _ if is_unspaced(char) => folded.extend([' ', char, ' ']),
+            _ => folded.push(char),
+        }
+    }
+    folded
+}
+
+/// Finds the texts that have every word of `text`. Signs alone find nothing.
+pub(crate) fn words_query(field: Field, text: &str) -> Box<dyn Query> {
+    let (mut analyzer, mut words) = (analyzer(), Vec::<Box<dyn Query>>::new());
+    for word in text.split(|char| !is_in_word(char)) {
+        let mut terms = Vec::new();
+        analyzer.token_stream(&fold(word)).process(&mut |token| terms.push(Term::from_field_text(field, &token.text)));
+        match terms.as_slice() {
+            [] => {}
+            [term] => words.push(Box::new(TermQuery::new(term.clone(), IndexRecordOption::Basic))),
+            _ => words.push(Box::new(PhraseQuery::new(terms))),
+        }
+    }
+    if words.is_empty() { Box::new(EmptyQuery) } else { Box::new(BooleanQuery::intersection(words)) }
+}

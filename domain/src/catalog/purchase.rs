@@ -1,0 +1,37 @@
+//! A purchase that did not go through Kupon's own orders.
+
+use super::check_labels;
+use crate::{Id, Invalid, Timestamp};
+use serde::Deserialize;
+use std::time::Duration;
+
+/// How far the shop's clock may be ahead of ours.
+const CLOCK_LEEWAY: Duration = Duration::from_secs(5);
+
+#[derive(Debug, Clone, Deserialize, utoipa::ToSchema)]
+#[serde(deny_unknown_fields, expecting = "a purchase object")]
+pub struct Purchase {
+    /// An id counts once.
+    pub id: Id,
+    pub product_id: Id,
+    /// The product ranks in these, beside those that the catalog gives it.
+    categories: Option<Vec<Id>>,
+    pub at: Timestamp,
+    /// This and the next two feed only targeting.
+    pub user_id: Option<Id>,
+    pub seller_id: Option<Id>,
+    pub brand_id: Option<Id>,
+}
+
+impl Purchase {
+    pub fn check(self, now: Timestamp) -> Result<Self, Invalid> {
+        if self.at > now.plus(CLOCK_LEEWAY) {
+            return Err(Invalid::value("at", format!("{} is in the future; it is now {now}", self.at)));
+        }
+        Ok(Self { categories: Some(check_labels("categories", self.categories)?), ..self })
+    }
+
+    pub fn categories(&self) -> &[Id] {
+        self.categories.as_deref().unwrap_or_default()
+    }
+}

@@ -1,0 +1,3 @@
+pub mod lists;
+pub mod products;
+pub mod top_sellers;

@@ -1,0 +1,59 @@
+//! `loadtest recompute`: imports files into an empty deployment, and holds its product lists and
+//! top sellers against the rules worked out plainly, without Kupon's index or scores.
+
+mod lists;
+mod top_sellers;
+
+use crate::api::{Api, Target};
+use crate::files::{read_csv, read_ndjson};
+use anyhow::{Context, Result};
+use std::path::{Path, PathBuf};
+use std::time::Duration;
+
+const DIFFERENCES_SHOWN: usize = 20;
+/// Lists and rankings may be this far behind a write.
+const SETTLING_TIME: Duration = Duration::from_secs(2);
+
+#[derive(clap::Args)]
+#[command(group = clap::ArgGroup::new("files").required(true).multiple(true).args(["products", "purchases"]))]
+pub struct Options {
+    #[command(flatten)]
+    target: Target,
+    /// Products, as CSV with commas and each id once
+    #[arg(long, requires = "types")]
+    products: Option<PathBuf>,
+    /// Coupon types, as NDJSON
+    #[arg(long, requires = "products")]
+    types: Option<PathBuf>,
+    /// Purchases, as CSV with commas and with their categories
+    #[arg(long)]
+    purchases: Option<PathBuf>,
+}
+
+async fn import(api: &Api, kind: &str, path: &Path) -> Result<()> {
+    let rows = api.import(kind, std::fs::read(path).with_context(|| path.display().to_string())?).await?;
+    println!("Imported {rows} {kind}");
+    tokio::time::sleep(SETTLING_TIME).await;
+    Ok(())
+}
+
+fn split(list: &Option<String>) -> Vec<&str> {
+    list.iter().flat_map(|list| list.split('|')).map(str::trim).filter(|id| !id.is_empty()).collect()
+}
+
+/// Says whether all agree.
+pub async fn run(Options { target, products, types, purchases }: Options) -> Result<bool> {
+    let (api, mut differences) = (target.reach().await?, Vec::new());
+    if let Some((products, types)) = products.zip(types) {
+        import(&api, "coupon-types", &types).await?;
+        import(&api, "products", &products).await?;
+        differences.extend(lists::check(&api, read_csv(&products)?, read_ndjson(&types)?).await?);
+    }
+    if let Some(purchases) = purchases {
+        import(&api, "purchases", &purchases).await?;
+        differences.extend(top_sellers::check(&api, &read_csv(&purchases)?).await?);
+    }
+    differences.iter().take(DIFFERENCES_SHOWN).for_each(|difference| println!("{difference}"));
+    println!("{} differences", differences.len());
+    Ok(differences.is_empty())
+}
