@@ -2,7 +2,7 @@
 
 use crate::group::{Change, GroupEdit, Verdict};
 use crate::shard::Task;
-use crate::{Error, Group, Node, NodeReport, OrderOutcome, Written};
+use crate::{Error, Group, Node, NodeReport, OrderOutcome, SpinOutcome, Written};
 use async_trait::async_trait;
 use bytes::Bytes;
 use kupon_cluster::{Host, Member, ShardId, Tenure};
@@ -32,6 +32,10 @@ pub(crate) enum Reply {
     Order(OrderOutcome),
     /// By item: the coupons that this grant has given, or `None` if the wallet is full.
     Granted(Vec<Option<u32>>),
+    /// This and the next say whether it is new.
+    Collected(bool),
+    Spun(SpinOutcome, bool),
+    Unretired(Vec<Id>),
     Verdict(Verdict),
     Group(Group, Written),
     Report(NodeReport),

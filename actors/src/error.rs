@@ -25,6 +25,8 @@ pub enum Error {
     TimedOut,
     #[error("this node is building its {0}; ask another, or send this again shortly")]
     Rebuilding(String),
+    #[error("this node cannot use its archive: {0}")]
+    WrongArchive(String),
 }
 
 /// A refusal that follows from what is stored.
@@ -34,6 +36,11 @@ pub enum Conflict {
     CapBelowUse,
     IdempotencyKey,
     WalletFull,
+    DemandClosed,
+    SoldOut,
+    NotCollectable,
+    FollowRequired,
+    NoSpinsLeft,
 }
 
 impl Error {

@@ -1,10 +1,13 @@
 //! The store's format: stamped at the first start, and brought up to date at the first start of a later release.
 
 use crate::catalog::{SALES, Sale};
+use crate::demand::Interests;
+use crate::event::goods_bought;
 use crate::layout::{self, Stored};
+use crate::statistics::Progress;
 use crate::{Clock, StartError};
 use kupon_domain::order::Order;
-use kupon_store::{Priority, Store, StoreError, Transaction, Urgency};
+use kupon_store::{Priority, Store, StoreError, Transaction, Urgency, log::Cursor};
 use std::time::Duration;
 
 /// Raised by any change to a key or a record that an earlier release could not read.
@@ -19,6 +22,8 @@ pub(crate) async fn prepare(store: &Store, clock: &Clock) -> Result<(), StartErr
         let stored = transaction.load::<u32>(&layout::format()).await?;
         if stored == Some(1) {
             transaction.set(layout::uncounted_orders(), layout::orders().begin);
+            let progress = Progress { cursor: Cursor::at(&transaction), complete_from: Some(clock.now()) };
+            transaction.save(layout::digest_progress(), &progress);
         }
         if stored < Some(FORMAT_VERSION) {
             transaction.save(layout::format(), &FORMAT_VERSION);
@@ -41,20 +46,22 @@ async fn count_orders(transaction: &Transaction, clock: &Clock) -> Result<bool, 
         return Ok(false);
     };
     let page = transaction.snapshot().range(&layout::orders().after(&after), ORDERS_A_STEP).await?;
-    let (mut sales, mut bytes) = (Vec::new(), 0);
+    let (mut sales, mut interests, mut bytes) = (Vec::new(), Interests::default(), 0);
     transaction.clear(layout::uncounted_orders());
     for (key, head) in page.pairs {
-        if layout::is_order(&key) {
+        if let Some(user) = layout::user_of_order(&key) {
             let Stored::<Order>(order) = transaction.snapshot().complete(&key, &head).await?;
             sales.extend(Sale::of_order(&order, None));
+            goods_bought(&order, None).iter().for_each(|goods| interests.note_purchase(&user, order.placed_at, goods));
         }
         transaction.set(layout::uncounted_orders(), key);
         // A full value may go on in others, so it ends the step.
         bytes += if head.len() < kupon_store::VALUE_BYTES_MAX { head.len() } else { ORDER_BYTES_A_STEP };
-        if bytes >= ORDER_BYTES_A_STEP {
+        if bytes + interests.bytes() / 2 >= ORDER_BYTES_A_STEP {
             break;
         }
     }
     SALES.extend(transaction, clock.now().millis(), &sales);
+    interests.write(transaction, clock.now());
     Ok(true)
 }

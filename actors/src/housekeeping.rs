@@ -41,6 +41,7 @@ async fn enforce_retention(node: &Node) -> Result<(), StoreError> {
         let has_more = trash::empty(&node.store, now).await?
             | EVENTS.trim(&node.store, now, node.settings.log_caps).await?
             | PRODUCT_CHANGES.trim(&node.store, now, node.settings.log_caps).await?
+            | node.delete_expired_relations().await?
             | terms::NOTICES.trim(&node.store, now, terms::NOTICE_CAPS).await?;
         if !has_more {
             break;

@@ -1,11 +1,12 @@
 //! A node: its shared parts, its start and its stop.
 
+use crate::archive::{self, Archive};
 use crate::catalog::{self, Catalog};
 use crate::group::Committers;
 use crate::shard::Shards;
 use crate::supervisor::Supervisor;
 use crate::terms::Terms;
-use crate::{Clock, Error, FORMAT_VERSION, Secret, format, housekeeping, job};
+use crate::{Clock, Error, FORMAT_VERSION, Secret, format, housekeeping, job, statistics};
 use kupon_cluster::{Cluster, JoinError};
 use kupon_domain::catalog::HalfLife;
 use kupon_store::{Store, StoreError};
@@ -26,6 +27,7 @@ const WARMING_PATIENCE: Duration = Duration::from_secs(3);
 #[derive(Clone)]
 pub struct Storage {
     pub live: Store,
+    pub archive: Store,
     /// This node's own, for what it can build again from the store.
     pub derived_folder: PathBuf,
 }
@@ -42,6 +44,11 @@ pub struct Settings {
     /// Few, so that bulk work cannot fill the store's queue ahead of checkouts.
     pub grants_at_once_max: usize,
     pub log_caps: kupon_store::log::Caps,
+    /// How long after its end a coupon moves to the archive, and how long it stays there.
+    pub archive_after: Duration,
+    pub keep_archive: Duration,
+    /// Pairs the live store with this archive, even if it has used another.
+    pub adopts_archive: bool,
     /// Replaces the stored one at the start.
     pub half_life: Option<HalfLife>,
     /// Where imports and grants run. Without it, they run beside the actors.
@@ -61,6 +68,9 @@ impl Default for Settings {
             requests_waiting_max: 4_096,
             grants_at_once_max: 8,
             log_caps: kupon_store::log::Caps { age: Duration::from_secs(3 * 24 * 3_600), bytes: 1 << 30 },
+            archive_after: Duration::from_secs(30 * 24 * 3_600),
+            keep_archive: Duration::from_secs(3_653 * 24 * 3_600),
+            adopts_archive: false,
             half_life: None,
             bulk_runtime: None,
             #[cfg(feature = "sabotage")]
@@ -97,6 +107,7 @@ pub struct Parts {
     pub cluster: Cluster,
     pub clock: Clock,
     pub(crate) store: Store,
+    pub(crate) archive: Archive,
     pub(crate) derived_folder: PathBuf,
     pub(crate) settings: Settings,
     pub(crate) terms: Terms,
@@ -126,7 +137,7 @@ impl Node {
         config: kupon_cluster::Config,
         settings: Settings,
     ) -> Result<Self, StartError> {
-        let Storage { live: store, derived_folder } = storage;
+        let Storage { live: store, archive, derived_folder } = storage;
         format::prepare(&store, &settings.clock).await?;
         if let Some(half_life) = settings.half_life {
             catalog::store_half_life(&store, half_life).await?;
@@ -144,6 +155,7 @@ impl Node {
             stopping: CancellationToken::new(),
             tasks: TaskTracker::new(),
             catalog: Catalog::default(),
+            archive: Archive::new(archive),
             cluster,
             store,
             derived_folder,
@@ -154,6 +166,8 @@ impl Node {
         node.cluster.run(Arc::new(node.clone()));
         housekeeping::start(&node);
         node.spawn(job::dispatch(node.clone()));
+        node.spawn_bulk(archive::sweep_forever(node.clone()));
+        node.spawn_bulk(statistics::digest_forever(node.clone()));
         catalog::start(&node);
         node.wait_for_rankings(WARMING_PATIENCE).await;
         Ok(node)
@@ -193,7 +207,7 @@ impl Node {
 
     /// The cause, once only a restart can mend this node.
     pub fn failure(&self) -> Option<String> {
-        self.store.failure()
+        self.store.failure().or_else(|| self.archive.failure())
     }
 
     /// Gives this node's shards to the others while it still answers requests.

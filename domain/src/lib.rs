@@ -5,6 +5,7 @@
 pub mod basket;
 pub mod catalog;
 pub mod coupon_type;
+pub mod demand;
 pub mod group;
 mod id;
 mod invalid;
@@ -13,8 +14,11 @@ pub mod limits;
 mod money;
 pub mod order;
 pub mod pricing;
+pub mod relation;
+pub mod statistics;
 mod time;
 pub mod wallet;
+pub mod wheel;
 
 pub use id::Id;
 pub use invalid::{Invalid, InvalidKind};

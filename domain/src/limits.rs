@@ -15,3 +15,6 @@ pub const PRODUCT_LABELS_MAX: usize = 200;
 pub const PURCHASES_A_REQUEST_MAX: usize = 100_000;
 pub const QUERY_CHARS_MAX: usize = 200;
 pub const TOP_SELLERS_MAX: usize = 100;
+pub const AUDIENCE_MAX: u64 = 2_000_000;
+pub const WHEEL_PRIZES_MAX: usize = 100;
+pub const RELATION_DATA_BYTES_MAX: usize = 2_048;

@@ -119,7 +119,7 @@ impl<'de> Deserialize<'de> for Percent {
 }
 
 /// An ISO 4217 code, such as `TRY`.
-#[derive(Debug, Clone, Copy, PartialEq, Eq, utoipa::ToSchema)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash, utoipa::ToSchema)]
 #[schema(value_type = String)]
 pub struct Currency([u8; 3]);
 

@@ -1,7 +1,11 @@
 //! Instants: milliseconds when stored, RFC 3339 in JSON.
 
+use crate::Invalid;
 use serde::{Deserialize, Deserializer, Serialize, Serializer, de};
 use std::{fmt, str::FromStr, time::Duration};
+
+/// How far a shop's clock may be ahead of ours.
+const CLOCK_LEEWAY: Duration = Duration::from_secs(5);
 
 /// An RFC 3339 instant. Replies give it in UTC.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash, utoipa::ToSchema)]
@@ -21,6 +25,18 @@ impl Timestamp {
 
     pub fn plus(self, duration: Duration) -> Self {
         Self(self.0.saturating_add(duration.as_millis().try_into().unwrap_or(i64::MAX)))
+    }
+
+    pub fn minus(self, duration: Duration) -> Self {
+        Self(self.0.saturating_sub(duration.as_millis().try_into().unwrap_or(i64::MAX)))
+    }
+
+    /// Refuses a time that a client gives for something that has happened, if it lies ahead.
+    pub(crate) fn check_past(self, field: &str, now: Self) -> Result<(), Invalid> {
+        match self <= now.plus(CLOCK_LEEWAY) {
+            true => Ok(()),
+            false => Err(Invalid::value(field, format!("{self} is in the future; it is now {now}"))),
+        }
     }
 
     pub(crate) fn to_jiff(self) -> jiff::Timestamp {

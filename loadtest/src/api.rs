@@ -155,6 +155,14 @@ impl Api {
         }
     }
 
+    /// A metric without labels, or 0 before its first use.
+    pub async fn counter(&self, name: &str) -> Result<u64> {
+        let metrics = self.insist(Method::GET, self.url.join("metrics")?, None).await?.body;
+        let mut values =
+            str::from_utf8(&metrics)?.lines().filter_map(|line| line.strip_prefix(name)?.trim().parse().ok());
+        Ok(values.next().unwrap_or(0))
+    }
+
     /// Returns once a list has at least `count` items.
     pub async fn wait_for_items(&self, path: &[&str], filter: &[(&str, &str)], count: usize) -> Result<()> {
         let started = Instant::now();

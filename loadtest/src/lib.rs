@@ -18,6 +18,7 @@ pub mod recompute;
 pub mod replay;
 pub mod seed;
 mod table;
+pub mod targeting;
 
 use anyhow::{Result, ensure};
 use files::{check_writable, open_text};

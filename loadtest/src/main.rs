@@ -1,5 +1,7 @@
 use clap::Parser;
-use loadtest::{baselines, black_friday, catalog, chaos, compare, measure, pricing, recompute, replay, seed};
+use loadtest::{
+    baselines, black_friday, catalog, chaos, compare, measure, pricing, recompute, replay, seed, targeting,
+};
 use std::process::ExitCode;
 
 /// The same as Kupon's, for the baselines' sake.
@@ -19,6 +21,8 @@ enum Command {
     Catalog(catalog::Options),
     /// Import files into an empty deployment, and check its lists and top sellers by plain recomputation
     Recompute(recompute::Options),
+    /// Learn from recorded baskets, run demands, and count who then buys from each demand's seller
+    Targeting(targeting::Options),
     /// Start Kupon, Redis and PostgreSQL on this host, and send the same traffic to each
     Compare(compare::Options),
     /// Time the pricing rules alone
@@ -42,6 +46,7 @@ async fn main() -> ExitCode {
             Command::Measure(options) => measure::run(options).await,
             Command::Catalog(options) => catalog::run(options).await,
             Command::Recompute(options) => recompute::run(options).await,
+            Command::Targeting(options) => targeting::run(options).await,
             Command::Compare(options) => compare::run(options).await,
             Command::Pricing => pricing::run(),
             Command::Replay(options) => replay::run(options).await,

@@ -39,11 +39,16 @@ fn read_json(file: &Path) -> Value {
 impl Shop {
     async fn open() -> Self {
         _ = rlimit::increase_nofile_limit(1 << 16);
-        let (folder, settings) =
-            (tempfile::tempdir().unwrap(), Settings { admin_key: Some(Secret(KEY.into())), ..Settings::default() });
+        let (folder, settings) = (
+            tempfile::tempdir().unwrap(),
+            Settings { admin_key: Some(Secret(KEY.into())), archive_after: Default::default(), ..Settings::default() },
+        );
         let config = Config { shards: Some(4), ..Config::alone("shop") };
-        let storage =
-            Storage { live: testing::fresh_store(folder.path()), derived_folder: folder.path().join("derived") };
+        let storage = Storage {
+            archive: testing::fresh_archive(folder.path()),
+            live: testing::fresh_store(folder.path()),
+            derived_folder: folder.path().join("derived"),
+        };
         let node = Node::start(storage, config, settings).await.unwrap();
         let server = Server::start(node, listen(([127, 0, 0, 1], 0).into()).unwrap()).unwrap();
         Self { url: format!("http://{}", server.address), folder, _server: server }
@@ -74,7 +79,7 @@ impl Shop {
 #[tokio::test(flavor = "multi_thread")]
 async fn a_seeded_market_goes_through_a_day_with_a_clean_audit() {
     let (shop, day) =
-        (Shop::open().await, format!("black-friday --coupons 4k --duration 3s --peak 200 --rush 10 {NO_THRESHOLDS}"));
+        (Shop::open().await, format!("black-friday --coupons 4k --duration 3s --peak 500 --rush 10 {NO_THRESHOLDS}"));
     shop.fails(&day, "run `loadtest seed --coupons 4000`").await;
     assert!(shop.passes("seed --coupons 4k").await.contains("4000 coupons of 10000 types for 200 users"));
     shop.passes(&day).await;
@@ -86,6 +91,7 @@ async fn a_seeded_market_goes_through_a_day_with_a_clean_audit() {
         "{report}"
     );
     assert!(report["violations"] == json!([]) && report["orders_audited"].as_u64() > Some(50));
+    assert!(report["giveaways"]["collected"].as_u64() > Some(0) && report["giveaways"]["spins"].as_u64() > Some(0));
     assert!(page.matches("<svg").count() >= 3 && !page.contains("src=") && !page.contains("href="));
 
     for work in ["baskets --rate 50 --duration 100ms", "sellers --count 100 --connections 8", "issue --rate 50"] {
@@ -211,4 +217,19 @@ async fn the_catalog_is_timed_and_a_recomputation_notices_what_the_files_lack() 
     let printed = shop.passes("catalog --coupons 2k --products 500 --purchases 500 --duration 50ms").await;
     assert!(printed.contains("Imported 500 purchases") && printed.contains("top 100"), "{printed}");
     shop.fails(recompute, "2 differences").await;
+}
+
+#[tokio::test(flavor = "multi_thread")]
+async fn the_targeting_is_scored_against_later_baskets_and_the_archive_is_timed() {
+    let shop = Shop::open().await;
+    let visit = |(user, day): (&str, u8)| {
+        let basket = json!({"currency": "USD", "lines": [{"id": 1, "product_id": "p", "seller_id": "s", "total": 5}]});
+        json!({"user_id": user, "at": format!("2045-01-0{day}T00:00:00Z"), "basket": basket})
+    };
+    shop.record(&[("a", 1), ("a", 2), ("b", 3), ("c", 1), ("d", 1), ("a", 6)].map(visit));
+    let printed = shop.passes("targeting --baskets recorded.ndjson --split 2045-01-05T00:00:00Z --share 50").await;
+    assert!(printed.contains("2 coupons issued") && printed.contains("targeting       50.0%"), "{printed}");
+    shop.passes("seed --coupons 2k").await;
+    let printed = shop.passes("measure archive --coupons 2k --rate 20 --duration 6s --each 2").await;
+    assert!(printed.contains("Archived 200 coupons"), "{printed}");
 }

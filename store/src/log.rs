@@ -35,6 +35,9 @@ pub struct Bookmark {
 pub struct Entry<E> {
     pub at_millis: i64,
     pub event: E,
+    /// Stands just after it.
+    #[serde(skip)]
+    pub cursor: Cursor,
 }
 
 impl<E: Record> Record for Entry<E> {
@@ -48,8 +51,10 @@ pub enum Reading<E> {
         cursor: Cursor,
         more: bool,
     },
-    /// Entries after the cursor were trimmed before they were read.
-    Gap,
+    /// Entries after the cursor were trimmed before they were read. What is left starts after `resumes`.
+    Gap {
+        resumes: Cursor,
+    },
 }
 
 #[derive(Debug, Clone, Copy)]
@@ -77,9 +82,8 @@ impl Bookmark {
         Self { cursor, at_millis: 0 }
     }
 
-    /// Takes what one read returned.
-    pub fn advance<E>(&mut self, entries: &[Entry<E>], cursor: Cursor) {
-        *self = entries.last().map_or(*self, |last| Self { cursor, at_millis: last.at_millis });
+    pub fn advance<E>(&mut self, entries: &[Entry<E>]) {
+        *self = entries.last().map_or(*self, |last| Self { cursor: last.cursor, at_millis: last.at_millis });
     }
 }
 
@@ -123,7 +127,7 @@ impl<E: Record> Log<E> {
 
     /// The event must fit in one value.
     pub fn append(&self, transaction: &Transaction, at_millis: i64, event: E) {
-        self.append_encoded(transaction, record::encode(&Entry { at_millis, event }));
+        self.append_encoded(transaction, record::encode(&Entry { at_millis, event, cursor: Cursor::default() }));
     }
 
     fn append_encoded(&self, transaction: &Transaction, encoded: bytes::Bytes) {
@@ -136,11 +140,13 @@ impl<E: Record> Log<E> {
         let (transaction, trimmed_key) = (transaction.snapshot(), self.key("trimmed"));
         let (trimmed, page) =
             futures::try_join!(transaction.load::<Cursor>(&trimmed_key), transaction.range(&range, limit))?;
-        if trimmed.is_some_and(|trimmed| trimmed > after) {
-            return Ok(Reading::Gap);
+        if let Some(resumes) = trimmed.filter(|&trimmed| trimmed > after) {
+            return Ok(Reading::Gap { resumes });
         }
         let cursor = page.pairs.last().map_or(after, |(key, _)| Cursor::of(key));
-        let entries = page.pairs.iter().map(|(_, value)| record::decode(value)).collect::<Result<_, _>>()?;
+        let entries =
+            page.pairs.iter().map(|(key, value)| Ok(Entry { cursor: Cursor::of(key), ..record::decode(value)? }));
+        let entries = entries.collect::<Result<_, StoreError>>()?;
         Ok(Reading::Entries { entries, cursor, more: page.more })
     }
 

@@ -17,8 +17,7 @@ pub trait Record: Serialize + DeserializeOwned {
     const VERSION: u8 = 1;
 
     fn upgrade(version: u8, _payload: &[u8]) -> Result<Self, StoreError> {
-        let name = std::any::type_name::<Self>();
-        Err(StoreError::Unreadable(format!("{name} has version {version}, and this build reads {}", Self::VERSION)))
+        Err(unknown_version::<Self>(version))
     }
 }
 
@@ -41,6 +40,20 @@ pub fn decode<R: Record>(bytes: &[u8]) -> Result<R, StoreError> {
         [version, _, payload @ ..] if *version != R::VERSION => R::upgrade(*version, payload),
         _ => decode_start(bytes),
     }
+}
+
+/// For `upgrade`, where version 2 only adds a last field that version 1 takes as `None` or `false`.
+pub fn decode_version_1<R: Record>(version: u8, payload: &[u8]) -> Result<R, StoreError> {
+    if version == 1 {
+        decode_start(&[&[0; HEADER_BYTES], payload, &[0]].concat())
+    } else {
+        Err(unknown_version::<R>(version))
+    }
+}
+
+fn unknown_version<R: Record>(version: u8) -> StoreError {
+    let name = std::any::type_name::<R>();
+    StoreError::Unreadable(format!("{name} has version {version}, and this build reads {}", R::VERSION))
 }
 
 /// Decodes a record's first field alone.
@@ -88,6 +101,14 @@ impl Transaction {
 
     pub fn save<R: Record>(&self, key: Key, record: &R) {
         self.save_encoded(key, encode(record));
+    }
+
+    /// With all that it, or a longer record before it, put under the mirror of its key.
+    pub fn clear_record(&self, key: Key) {
+        // One by one, since a range would take in those of longer keys.
+        let chunks = 0..(crate::TRANSACTION_BYTES_MAX / VALUE_BYTES_MAX) as u8;
+        chunks.for_each(|chunk| self.clear(overflow_key(&key, chunk)));
+        self.clear(key);
     }
 
     /// `encoded` comes from `encode`.

@@ -20,6 +20,11 @@ pub fn fresh_store(folder: &Path) -> Store {
     fresh_fdb_store().unwrap_or_else(|| embedded::open(folder, &Default::default()).expect("the store opens"))
 }
 
+/// The same for an archive, in a folder inside `folder`.
+pub fn fresh_archive(folder: &Path) -> Store {
+    fresh_store(&folder.join("archive"))
+}
+
 #[cfg(feature = "fdb")]
 pub fn fresh_fdb_store() -> Option<Store> {
     let options = crate::fdb::Options {

@@ -270,7 +270,7 @@ async fn a_log_keeps_commit_order_and_reports_gaps(store: Store) {
     const LOG: Log<u32> = Log::new("test");
     let events_after = async |cursor| match LOG.read(&store.begin(Priority::Normal).await.unwrap(), cursor, 99).await {
         Ok(Reading::Entries { entries, .. }) => Some(entries.iter().map(|entry| entry.event).collect::<Vec<_>>()),
-        Ok(Reading::Gap) => None,
+        Ok(Reading::Gap { .. }) => None,
         Err(error) => panic!("{error}"),
     };
     let began_first = store.begin(Priority::Normal).await.unwrap();

@@ -3,10 +3,13 @@
 use super::{SALES, Sale};
 use crate::node::PATIENCE;
 use crate::{Error, Node, layout};
+use foldhash::HashMap;
 use kupon_domain::catalog::{Product, ProductSpec};
+use kupon_domain::demand::targeting::Goods;
 use kupon_domain::{Id, Timestamp};
 use kupon_store::{StoreError, Transaction, Urgency, background, log::Log, record::Record};
 use serde::{Deserialize, Serialize};
+use std::collections::BTreeSet;
 
 pub(crate) const PRODUCT_CHANGES: Log<Vec<ProductChange>> = Log::new("products");
 
@@ -162,6 +165,25 @@ impl Node {
         }
         changes.announce(transaction, now);
         Ok(outcomes)
+    }
+
+    /// What an interest in each of these products is an interest in, as far as the catalog has them.
+    pub(crate) async fn goods_of<'a>(
+        &self,
+        transaction: &Transaction,
+        ids: impl Iterator<Item = &'a Id>,
+    ) -> Result<HashMap<Id, Goods>, StoreError> {
+        let keys: Vec<_> = BTreeSet::from_iter(ids).into_iter().map(|id| layout::product(id)).collect();
+        let products = transaction
+            .snapshot()
+            .load_many(&keys)
+            .await?
+            .into_iter()
+            .flatten()
+            .filter_map(ProductRecord::into_product);
+        Ok(products
+            .map(|it| (it.id, Goods::new(it.seller_id.as_ref(), it.brand_id.as_ref(), &it.categories)))
+            .collect())
     }
 
     /// Deleting what is not there succeeds, so that a repeat does.

@@ -1,8 +1,10 @@
 //! The record of sales, from which the rankings follow. It names no user, and is never trimmed.
 
+use crate::demand::Interests;
 use crate::node::BULK_PATIENCE;
 use crate::{Error, Node, batches, layout};
 use kupon_domain::catalog::{Purchase, distinct_labels};
+use kupon_domain::demand::targeting::Goods;
 use kupon_domain::limits::PURCHASES_A_REQUEST_MAX;
 use kupon_domain::{Id, Invalid, Timestamp, order::Order};
 use kupon_store::{Priority, StoreError, Transaction, Urgency, log::Log, record::Record};
@@ -96,6 +98,20 @@ impl Node {
             categories: purchase.categories().to_vec(),
         };
         SALES.extend(transaction, self.clock.now().millis(), &new.iter().map(sold).collect::<Vec<_>>());
+        self.note_buyers(transaction, &new).await
+    }
+
+    /// The catalog tells what a purchase that names no seller leaves out.
+    async fn note_buyers(&self, transaction: &Transaction, purchases: &[&Purchase]) -> Result<(), StoreError> {
+        let unnamed: Vec<_> = purchases.iter().filter(|it| it.user_id.is_some() && it.seller_id.is_none()).collect();
+        let (listed, mut interests) =
+            (self.goods_of(transaction, unnamed.into_iter().map(|it| &it.product_id)).await?, Interests::default());
+        for (purchase, user) in purchases.iter().filter_map(|purchase| Some((purchase, purchase.user_id.as_ref()?))) {
+            kupon_store::background::step();
+            let own = Goods::new(purchase.seller_id.as_ref(), purchase.brand_id.as_ref(), purchase.categories());
+            interests.note_purchase(user, purchase.at, &own.or(listed.get(&purchase.product_id)));
+        }
+        interests.write(transaction, self.clock.now());
         Ok(())
     }
 }

@@ -2,16 +2,16 @@
 
 use super::{GrantBatch, GrantItem, Wanted};
 use crate::Error;
-use crate::event::{EVENTS, Event, Events};
+use crate::archive::file_users;
+use crate::event::{EVENTS, Event};
 use crate::layout::{self, Stored};
 use crate::shard::Turn;
 use crate::terms::Types;
 use foldhash::HashMap;
 use kupon_domain::coupon_type::TypeNumber;
-use kupon_domain::limits::WALLET_LIVE_COUPONS_MAX;
-use kupon_domain::wallet::{Coupon, CouponStatus, GrantId, Wallet};
+use kupon_domain::wallet::{Coupon, GrantId, Wallet};
 use kupon_domain::{Id, Timestamp};
-use kupon_store::record::{Record, encode};
+use kupon_store::record::Record;
 use kupon_store::{Key, Priority, StoreError, Transaction, background};
 use serde::{Deserialize, Serialize};
 use std::sync::Arc;
@@ -23,12 +23,10 @@ const TRANSACTION_BYTES_AIM: usize = 1 << 20;
 #[derive(Default, Serialize, Deserialize)]
 pub(crate) struct Tally(pub Vec<u64>);
 
-/// The users whose first end one transaction brought forward, filed under the earliest of those ends.
-#[derive(Serialize, Deserialize)]
-pub(crate) struct Expiring(pub Vec<Id>);
-
 impl Record for Tally {}
-impl Record for Expiring {}
+
+/// The wallets, and what the grant has given for each item.
+type Served = (Vec<(Id, Arc<Wallet>)>, Vec<Option<u32>>);
 
 /// One transaction's share of a batch.
 struct Round<'a> {
@@ -38,10 +36,10 @@ struct Round<'a> {
     now: Timestamp,
     given: Vec<Option<u32>>,
     issued: Vec<(Id, Vec<(TypeNumber, u32)>)>,
-    expiring: Vec<Id>,
+    /// The users whose first end has come forward, each with it.
+    expiring: Vec<(Timestamp, Id)>,
     /// Read ahead for the items being served.
     tallies: HashMap<Key, Tally>,
-    earliest_end: Option<Timestamp>,
 }
 
 impl Turn {
@@ -57,8 +55,8 @@ impl Turn {
                 async move { turn.write_round(&transaction, batch.grant, users).await }
             };
             match self.node.store.transact_at_most_once(self.urgency().at(Priority::BulkUnderWay), write).await {
-                Ok(None) => return Err(Error::moved()),
-                Ok(Some((wallets, counts))) => {
+                Ok(Err(error)) => return Err(error),
+                Ok(Ok((wallets, counts))) => {
                     rest = &rest[wallets.len()..];
                     self.learned.extend(wallets);
                     given.extend(counts);
@@ -75,42 +73,61 @@ impl Turn {
         Ok(given)
     }
 
-    /// Serves the first of `by_user`, as many as fit. `None` if the shard has moved on.
+    /// Serves the first of `by_user`, as many as fit. With an inner error, nothing is written.
     async fn write_round(
         &self,
         transaction: &Transaction,
         grant: GrantId,
         by_user: &[&[GrantItem]],
-    ) -> Result<Option<(Vec<(Id, Arc<Wallet>)>, Vec<Option<u32>>)>, StoreError> {
+    ) -> Result<Result<Served, Error>, StoreError> {
         if !self.is_current(transaction).await? {
-            return Ok(None);
+            return Ok(Err(Error::moved()));
         }
         let (types, now) = (self.node.terms.types(), self.node.clock.now());
-        let (given, issued, expiring, tallies, earliest_end) = Default::default();
-        let mut round = Round { transaction, types, grant, now, given, issued, expiring, tallies, earliest_end };
+        let (given, issued, expiring, tallies) = Default::default();
+        let mut round = Round { transaction, types, grant, now, given, issued, expiring, tallies };
         let (mut served, mut bytes) = (Vec::new(), 0);
-        'reading: for chunk in by_user.chunks(WALLETS_A_READ) {
-            let users: Vec<_> = chunk.iter().map(|items| items[0].user.clone()).collect();
-            let (wallets, ()) = futures::try_join!(self.read_wallets(transaction, &users), round.read_tallies(chunk))?;
-            for ((user, items), mut wallet) in users.into_iter().zip(chunk).zip(wallets) {
-                background::step();
-                if round.serve(items, Arc::make_mut(&mut wallet)) {
-                    transaction.save(self.wallet_key(&user), &Stored(wallet.clone()));
-                }
-                bytes += wallet.heap_bytes();
-                served.push((user, wallet));
-                if bytes >= TRANSACTION_BYTES_AIM {
-                    break 'reading;
-                }
+        let by_user = &by_user[..by_user.len().min(WALLETS_A_READ)];
+        let users: Vec<_> = by_user.iter().map(|items| items[0].user.clone()).collect();
+        let (wallets, ()) = futures::try_join!(self.read_wallets(transaction, &users), round.read_tallies(by_user))?;
+        let archived = match self.read_archived(&round.types, by_user, &wallets).await {
+            Ok(archived) => archived,
+            Err(error) => return Ok(Err(error)),
+        };
+        for ((user, items), mut wallet) in users.into_iter().zip(by_user).zip(wallets) {
+            background::step();
+            if round.serve(items, Arc::make_mut(&mut wallet), archived.get(&user).map_or(&[], Vec::as_slice)) {
+                transaction.save(self.wallet_key(&user), &Stored(wallet.clone()));
+            }
+            bytes += wallet.heap_bytes();
+            served.push((user, wallet));
+            if bytes >= TRANSACTION_BYTES_AIM {
+                break;
             }
         }
-        if let Some(due) = round.earliest_end {
-            transaction.append(&layout::expiries(self.tenure.shard, due), encode(&Expiring(round.expiring)));
-        }
+        file_users(transaction, self.tenure.shard, round.expiring);
         if !round.issued.is_empty() {
-            EVENTS.append(transaction, now.millis(), Events(vec![Event::Issued { grant, coupons: round.issued }]));
+            EVENTS.append(transaction, now.millis(), vec![Event::Issued { grant, coupons: round.issued }]);
         }
-        Ok(Some((served, round.given)))
+        Ok(Ok((served, round.given)))
+    }
+
+    /// By user, for the few whose archive may hold coupons of the types that they are to be given.
+    async fn read_archived(
+        &self,
+        types: &Types,
+        by_user: &[&[GrantItem]],
+        wallets: &[Arc<Wallet>],
+    ) -> Result<HashMap<Id, Vec<Coupon>>, Error> {
+        let mut reads = Vec::new();
+        for (items, wallet) in by_user.iter().zip(wallets).filter(|(_, wallet)| wallet.archived.is_some()) {
+            let (user, entries) =
+                (&items[0].user, Vec::from_iter(items.iter().filter_map(|it| types.get(it.type_number))));
+            reads.push(async move {
+                Ok((user.clone(), self.node.archived_among(user, wallet, entries.into_iter()).await?))
+            });
+        }
+        futures::future::try_join_all(reads).await.map(HashMap::from_iter)
     }
 }
 
@@ -125,18 +142,21 @@ impl Round<'_> {
     }
 
     /// Says whether the wallet changed.
-    fn serve(&mut self, items: &[GrantItem], wallet: &mut Wallet) -> bool {
+    fn serve(&mut self, items: &[GrantItem], wallet: &mut Wallet, archived: &[Coupon]) -> bool {
         let (mut issued, listed_by) = (Vec::with_capacity(items.len()), wallet.listed_by);
         for item in items {
-            let owned = wallet.of_type(item.type_number);
+            let owned = wallet
+                .of_type(item.type_number)
+                .iter()
+                .chain(archived.iter().filter(|it| it.type_number == item.type_number));
             let (count, from_grant) =
-                (owned.len() as u32, owned.iter().filter(|coupon| coupon.grant == self.grant).count() as u32);
+                (owned.clone().count() as u32, owned.filter(|it| it.grant == self.grant).count() as u32);
             let lacking = match item.wanted {
                 Wanted::Count(wanted) => wanted.saturating_sub(from_grant),
                 Wanted::Row(row) => self.tally(item, row).saturating_sub(count),
             };
             let giving = lacking.min(item.per_user.saturating_sub(count));
-            let fits = giving == 0 || self.has_room(wallet, giving);
+            let fits = giving == 0 || self.types.has_room(wallet, giving, self.now);
             if fits && giving > 0 {
                 self.give(item, giving, wallet);
                 issued.push((item.type_number, giving));
@@ -146,10 +166,8 @@ impl Round<'_> {
         if issued.is_empty() {
             return false;
         }
-        if wallet.listed_by != listed_by {
-            self.expiring.push(items[0].user.clone());
-            self.earliest_end = self.earliest_end.into_iter().chain(wallet.listed_by).min();
-        }
+        self.expiring
+            .extend(wallet.listed_by.filter(|&due| Some(due) != listed_by).map(|due| (due, items[0].user.clone())));
         self.issued.push((items[0].user.clone(), issued));
         wallet.version += 1;
         true
@@ -160,7 +178,7 @@ impl Round<'_> {
         wallet.add(coupon, count as usize);
         // Too early is harmless, since whoever reads the index checks the ends again.
         let end = self.types.get(item.type_number).map_or(self.now, |entry| entry.terms.end_of(coupon.issued_at()));
-        wallet.listed_by = Some(wallet.listed_by.map_or(end, |listed_by| listed_by.min(end)));
+        wallet.expect_end(end, self.now);
     }
 
     /// How many lines of the import so far name this user and type.
@@ -175,14 +193,5 @@ impl Round<'_> {
             self.transaction.save(key, tally);
         }
         tally.0.len() as u32
-    }
-
-    fn has_room(&self, wallet: &Wallet, count: u32) -> bool {
-        let is_live = |coupon: &&Coupon| {
-            let status = self.types.get(coupon.type_number).map(|entry| coupon.status(&entry.terms, self.now));
-            !matches!(status, Some(CouponStatus::Used | CouponStatus::Expired))
-        };
-        let fits_beside = |others: usize| others + count as usize <= WALLET_LIVE_COUPONS_MAX;
-        fits_beside(wallet.coupons().len()) || fits_beside(wallet.coupons().iter().filter(is_live).count())
     }
 }

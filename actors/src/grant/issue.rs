@@ -22,7 +22,7 @@ pub struct Issued {
     pub refused: Vec<Id>,
 }
 
-fn digest<const N: usize>(value: &impl serde::Serialize) -> [u8; N] {
+pub(crate) fn digest<const N: usize>(value: &impl serde::Serialize) -> [u8; N] {
     let hash = Sha256::digest(postcard::to_stdvec(value).unwrap_or_default());
     std::array::from_fn(|index| hash[index])
 }

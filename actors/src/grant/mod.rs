@@ -7,8 +7,9 @@ mod apply;
 mod issue;
 
 #[cfg(test)]
-pub(crate) use apply::{Expiring, Tally};
+pub(crate) use apply::Tally;
 pub use issue::Issued;
+pub(crate) use issue::digest;
 
 use crate::call::{Call, Reply};
 use crate::node::BULK_PATIENCE;

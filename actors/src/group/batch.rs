@@ -1,59 +1,21 @@
 //! The one transaction behind every order: checks each member, leaves out those that fail, and
 //! writes counters, wallets, orders, ledger and log for the rest.
 
-use crate::catalog::{SALES, Sale};
-use crate::event::{EVENTS, Event, Events};
+use super::{Change, Take, Verdict};
+use crate::catalog::SALES;
+use crate::event::EVENTS;
 use crate::terms::Notice;
 use crate::{Group, Node, layout};
 use bytes::Bytes;
 use foldhash::{HashMap, HashSet};
 use futures::future::try_join_all;
 use kupon_cluster::Tenure;
-use kupon_domain::coupon_type::TypeNumber;
 use kupon_domain::{Id, group::Draw};
-use kupon_store::record::{decode, decode_start};
+use kupon_store::record::{decode, decode_start, encode};
 use kupon_store::{Key, StoreError, Transaction, Urgency};
-use serde::{Deserialize, Serialize};
 use std::{collections::BTreeSet, sync::Arc, time::Duration};
 
 const BATCH_PATIENCE: Duration = Duration::from_millis(1_500);
-
-/// One step of one order, decided by its user's shard, with all that the decision rested on.
-#[derive(Debug, Serialize, Deserialize)]
-pub(crate) struct Change {
-    pub tenure: Tenure,
-    pub wallet_key: Key,
-    pub wallet_version: u64,
-    pub type_versions: Vec<(TypeNumber, u64)>,
-    /// Set when the shard assumed, without reading, that the order is new.
-    pub must_be_absent: Option<Key>,
-    pub draws: Vec<Draw>,
-    /// Encoded records, or `None` to delete. The wallet, at its next version, is among them.
-    pub writes: Vec<(Key, Option<Bytes>)>,
-    pub ledger: Vec<Bytes>,
-    pub event: Event,
-    pub sales: Vec<Sale>,
-}
-
-impl Change {
-    /// What it adds to a transaction, with room for what is read, and for the logs that repeat its lines.
-    pub fn bytes(&self) -> usize {
-        let writes = self.writes.iter().map(|(key, value)| 5 * key.len() + 2 * value.as_ref().map_or(0, Bytes::len));
-        writes.chain(self.ledger.iter().map(|entry| entry.len() + 100)).sum::<usize>() + 1_000 * self.draws.len()
-    }
-}
-
-#[derive(Debug, Clone, Serialize, Deserialize)]
-pub(crate) enum Verdict {
-    Committed,
-    /// The wallet, the order, a type or a group is not as the shard thought; it decides again.
-    Outdated,
-    /// The shard has been started again since, here or elsewhere.
-    Deposed,
-    /// It may have committed, and may yet.
-    Unknown,
-    Failed(StoreError),
-}
 
 /// What the members' decisions rested on, as stored now.
 struct Facts {
@@ -96,16 +58,15 @@ impl Node {
         facts: &mut Facts,
     ) -> Result<Vec<Verdict>, StoreError> {
         let before: HashMap<_, _> = facts.groups.values().map(|group| (group.id.clone(), group.standing())).collect();
-        let (mut verdicts, mut events, mut wallets) = (Vec::new(), Vec::new(), HashSet::default());
+        let (mut verdicts, mut wallets) = (Vec::new(), HashSet::default());
         for member in members {
             let is_fenced = self.settings.is_fenced();
             let verdict = if is_fenced && !facts.current_tenures.contains(&member.tenure) {
                 Verdict::Deposed
             } else if is_fenced && !(wallets.insert(&member.wallet_key) && facts.has_wallet_of(member)?) {
                 Verdict::Outdated
-            } else if facts.has_terms_of(member)? && facts.draw(&member.draws) {
+            } else if facts.has_terms_of(member)? && facts.draw(&member.draws) && facts.take(transaction, member)? {
                 write_member(transaction, member);
-                events.push(member.event.clone());
                 Verdict::Committed
             } else {
                 Verdict::Outdated
@@ -123,11 +84,10 @@ impl Node {
             }
         }
         self.announce(transaction, notices);
-        if !events.is_empty() {
-            EVENTS.append(transaction, self.clock.now().millis(), Events(events));
-        }
         let committed = members.iter().zip(&verdicts).filter(|(_, verdict)| matches!(verdict, Verdict::Committed));
-        SALES.extend(transaction, self.clock.now().millis(), committed.flat_map(|(member, _)| &member.sales));
+        let now = self.clock.now().millis();
+        EVENTS.extend(transaction, now, committed.clone().flat_map(|(member, _)| &member.events));
+        SALES.extend(transaction, now, committed.flat_map(|(member, _)| &member.sales));
         Ok(verdicts)
     }
 }
@@ -139,7 +99,7 @@ fn write_member(transaction: &Transaction, member: &Change) {
             None => transaction.clear(key),
         }
     }
-    member.ledger.iter().for_each(|entry| transaction.append(&layout::ledger(), entry.clone()));
+    member.appends.iter().for_each(|(prefix, entry)| transaction.append(prefix, entry.clone()));
 }
 
 impl Facts {
@@ -155,8 +115,12 @@ impl Facts {
         tenures.dedup();
         let types: BTreeSet<_> =
             members.iter().flat_map(|member| &member.type_versions).map(|(number, _)| *number).collect();
+        let takes = members.iter().filter_map(|member| member.take.as_ref());
+        let stock_keys: BTreeSet<_> =
+            takes.flat_map(|take| take.rests_on.iter().map(|(key, _)| key).chain([&take.counter])).collect();
         let keys: Vec<Key> = (fenced.iter().map(|member| member.wallet_key.clone()))
             .chain(members.iter().filter_map(|member| member.must_be_absent.clone()))
+            .chain(stock_keys.into_iter().cloned())
             .chain(types.into_iter().map(layout::type_version))
             .collect();
         let group_keys: Vec<_> = groups.iter().map(|id| layout::group(id)).collect();
@@ -189,6 +153,23 @@ impl Facts {
             }
         }
         Ok(member.must_be_absent.as_ref().is_none_or(|key| !self.values.contains_key(key)))
+    }
+
+    /// Counts the member's take, if its stock has one left. A change with a take has no draws to undo.
+    fn take(&mut self, transaction: &Transaction, member: &Change) -> Result<bool, StoreError> {
+        let Some(Take { counter, limit, rests_on, .. }) = &member.take else {
+            return Ok(true);
+        };
+        let number_at = |key: &Key| self.values.get(key).map_or(Ok(0), |stored| decode_start::<u64>(stored));
+        let taken = number_at(counter)?;
+        let is_current =
+            rests_on.as_ref().map_or(Ok(true), |(key, version)| number_at(key).map(|it| it == *version))?;
+        if !is_current || limit.is_some_and(|limit| taken >= limit) {
+            return Ok(false);
+        }
+        self.values.insert(counter.clone(), encode(&(taken + 1)));
+        transaction.set(counter.clone(), self.values[counter].clone());
+        Ok(true)
     }
 
     /// All of the draws, or none. An order has at most one coupon of a group.

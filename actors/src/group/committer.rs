@@ -17,7 +17,6 @@ use std::{collections::VecDeque, sync::Arc, time::Duration};
 use tokio::sync::{OwnedSemaphorePermit, Semaphore, oneshot};
 use tokio::time::{Instant, timeout_at};
 
-/// So many events fit in one log entry whatever their ids.
 const BATCH_MEMBERS_MAX: usize = 240;
 const BATCH_BYTES_MAX: usize = 1 << 20;
 /// Leaves time to commit here when the group's own node does not answer.
@@ -54,8 +53,8 @@ enum Message {
 
 impl Committers {
     pub fn new(settings: &Settings) -> Self {
-        // Twice the shards' own limit, since other nodes send changes here too.
-        let admission = Arc::new(Semaphore::new(2 * settings.requests_waiting_max));
+        // Above the shards' own limits, since other nodes send changes here too.
+        let admission = Arc::new(Semaphore::new(3 * settings.requests_waiting_max));
         Self { seated: Mutex::default(), admission, turns: Turns::default() }
     }
 
@@ -76,7 +75,8 @@ impl Node {
         let groups: Vec<_> = change.draws.iter().map(|draw| self.terms.group(&draw.group)).collect();
         groups.iter().for_each(|group| group.draws.mark());
         let change = Arc::new(change);
-        let Some(leader) = choose_leader(&groups, std::time::Instant::now()) else {
+        let stock = || change.take.as_ref().map(|take| take.seat.clone());
+        let Some(leader) = choose_leader(&groups, std::time::Instant::now()).or_else(stock) else {
             return self.join_batch(Seat::Shard(change.tenure.shard), change, deadline).await;
         };
         let Some(home) = self.cluster.remote_owner(self.cluster.shard_of(&leader)).filter(|_| !stay_local) else {

@@ -1,6 +1,7 @@
 //! Creating a group and changing its caps. It runs where the group's actor does, between two batches.
 
 use crate::call::{Call, Reply};
+use crate::demand::is_campaign;
 use crate::node::PATIENCE;
 use crate::terms::Notice;
 use crate::{Conflict, Edit, Error, Group, Node, Written, layout};
@@ -56,6 +57,9 @@ impl GroupEdit {
     fn apply(&self, stored: Option<Group>) -> Result<(Group, Written), Error> {
         let Self { id, caps, seller, edit } = self.clone();
         let what = &format!("group {id:?}");
+        if edit.by_seller.is_some() && is_campaign(&id) {
+            return Err(Error::Forbidden(format!("{what} belongs to a demand; only CRM changes its budget")));
+        }
         let Some(stored) = stored else {
             let seller = seller.or(edit.by_seller.clone());
             edit.check_owner(what, seller.as_ref())?;

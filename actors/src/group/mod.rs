@@ -2,11 +2,12 @@
 
 mod batch;
 mod cell;
+mod change;
 mod committer;
 mod edit;
 
-pub(crate) use batch::{Change, Verdict};
 pub(crate) use cell::{GroupCell, Standing};
+pub(crate) use change::{Change, Take, Verdict};
 pub(crate) use committer::Committers;
 pub(crate) use edit::GroupEdit;
 

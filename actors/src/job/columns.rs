@@ -55,6 +55,14 @@ pub(super) const PURCHASES: &[Column] = &[
     optional("brand_id", Cell::Id),
 ];
 
+pub(super) const RELATIONS: &[Column] = &[
+    required("user_id", Cell::Id),
+    required("kind", Cell::Id),
+    required("target", Cell::Id),
+    optional("at", Cell::Instant),
+    optional("expires_at", Cell::Instant),
+];
+
 impl Column {
     pub fn check(&self, cell: &str) -> Result<(), String> {
         if matches!(self.cell, Cell::Id | Cell::Ids) && is_rounded_number(cell) {

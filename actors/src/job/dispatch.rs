@@ -1,7 +1,7 @@
 //! Starts the queued jobs whose shards run on this node.
 
 use crate::node::PATIENCE;
-use crate::{ImportKind, Job, Node, layout};
+use crate::{Job, JobKind, Node, layout};
 use kupon_domain::wallet::GrantId;
 use kupon_store::record::{Record, decode};
 use kupon_store::{Key, KeyRange, StoreError, Transaction, Urgency};
@@ -16,7 +16,7 @@ const QUEUE_HEAD: usize = 200;
 #[derive(Serialize, Deserialize)]
 pub(crate) struct Queued {
     pub id: GrantId,
-    pub kind: ImportKind,
+    pub kind: JobKind,
     pub is_sellers: bool,
 }
 
@@ -45,7 +45,7 @@ pub(crate) async fn dispatch(node: Node) {
                     }
                 };
                 // Loading types holds the lock on terms for most of its time.
-                if kind == ImportKind::CouponTypes { node.spawn(run) } else { node.spawn_bulk(run) }
+                if kind == JobKind::CouponTypes { node.spawn(run) } else { node.spawn_bulk(run) }
             }
         }
     }
@@ -54,8 +54,9 @@ pub(crate) async fn dispatch(node: Node) {
 /// A file finds what was uploaded before it, but no seller can hold up the jobs of others.
 fn waits_for(job: &Job, earlier: &Job) -> bool {
     let needs_it = match earlier.kind {
-        ImportKind::CouponTypes => job.kind == ImportKind::Coupons,
-        ImportKind::Products => matches!(job.kind, ImportKind::Products | ImportKind::Purchases),
+        JobKind::CouponTypes => job.kind == JobKind::Coupons,
+        JobKind::Products => matches!(job.kind, JobKind::Products | JobKind::Purchases | JobKind::Relations),
+        JobKind::Relations => job.kind == JobKind::Relations,
         _ => false,
     };
     needs_it && (earlier.seller.is_none() || earlier.seller == job.seller)

@@ -24,6 +24,7 @@ impl Node {
             }
             Rows::Coupons(rows) => self.load_coupons(job, &part.lines, rows).await,
             Rows::Products(rows) => self.load_products(job, &part.lines, rows).await,
+            Rows::Relations(rows) => self.load_relations(rows).await.map(|()| Vec::new()),
             Rows::Purchases(rows) => self.count_purchases(rows.iter().collect()).await.map(|()| Vec::new()),
         }
     }

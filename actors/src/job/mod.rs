@@ -1,4 +1,4 @@
-//! Imports as durable jobs. The file is stored before it is acknowledged; the owner of the job's
+//! Imports and demands as durable jobs. The file is stored before it is acknowledged; the owner of the job's
 //! shard then loads it part by part, and whoever owns the shard next goes on from the last part.
 
 mod columns;
@@ -19,7 +19,7 @@ use kupon_domain::wallet::GrantId;
 use kupon_domain::{Id, Timestamp};
 use kupon_store::blob::{Blob, PIECE_BYTES};
 use kupon_store::record::{Record, encode};
-use kupon_store::{KeyRange, Priority, Transaction, Urgency};
+use kupon_store::{KeyRange, Priority, StoreError, Transaction, Urgency};
 use serde::{Deserialize, Serialize};
 use std::time::Duration;
 use utoipa::ToSchema;
@@ -29,11 +29,14 @@ const UPLOAD_DURATION_MAX: Duration = Duration::from_secs(24 * 3_600);
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
 #[serde(rename_all = "kebab-case")]
-pub enum ImportKind {
+pub enum JobKind {
     CouponTypes,
     Coupons,
     Products,
     Purchases,
+    Relations,
+    /// Issues the coupons of an approved demand. It is no kind of import.
+    Demand,
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
@@ -48,7 +51,7 @@ pub enum JobStatus {
 #[derive(Debug, Clone, Serialize, Deserialize)]
 pub struct Job {
     pub id: GrantId,
-    pub kind: ImportKind,
+    pub kind: JobKind,
     /// Set when a seller's key uploaded it.
     pub seller: Option<Id>,
     pub status: JobStatus,
@@ -74,6 +77,35 @@ impl Record for Job {}
 impl Record for RowError {}
 
 impl Job {
+    pub(crate) fn new(kind: JobKind, seller: Option<Id>, file: Blob, created_at: Timestamp) -> Self {
+        let (id, status) = (newest_first_id(created_at), JobStatus::Running);
+        Self {
+            id,
+            kind,
+            seller,
+            status,
+            created_at,
+            accepted: 0,
+            rejected: 0,
+            bytes_done: 0,
+            failure: None,
+            file,
+            lines_done: 0,
+        }
+    }
+
+    /// False if another job has its id.
+    pub(crate) async fn enqueue(&self, transaction: &Transaction) -> Result<bool, StoreError> {
+        let earlier = transaction.load::<Self>(&layout::job(self.id)).await?;
+        if earlier.is_none() {
+            self.file.keep(transaction).await?;
+            transaction.save(layout::job(self.id), self);
+            let queued = Queued { id: self.id, kind: self.kind, is_sellers: self.seller.is_some() };
+            transaction.append(&layout::job_queue(), encode(&queued));
+        }
+        Ok(earlier.is_none_or(|earlier| earlier.file == self.file))
+    }
+
     pub fn bytes(&self) -> u64 {
         self.file.bytes()
     }
@@ -101,38 +133,27 @@ impl Upload {
         Ok(self.file.push(&self.node.store, urgency, &self.unwritten.split_to(bytes).freeze()).await?)
     }
 
-    pub async fn finish(&mut self, kind: ImportKind, seller: Option<Id>) -> Result<Job, Error> {
+    pub async fn finish(&mut self, kind: JobKind, seller: Option<Id>) -> Result<Job, Error> {
         self.flush(self.unwritten.len()).await?;
-        let (created_at, file) = (self.node.clock.now(), self.file);
-        let (id, status) = (newest_first_id(created_at), JobStatus::Running);
-        let job = &Job {
-            id,
-            kind,
-            seller,
-            status,
-            created_at,
-            accepted: 0,
-            rejected: 0,
-            bytes_done: 0,
-            failure: None,
-            file,
-            lines_done: 0,
-        };
-        let enqueue = |transaction: Transaction| async move {
-            let earlier = transaction.load::<Job>(&layout::job(id)).await?;
-            if earlier.is_none() {
-                file.keep(&transaction).await?;
-                transaction.save(layout::job(id), job);
-                transaction
-                    .append(&layout::job_queue(), encode(&Queued { id, kind, is_sellers: job.seller.is_some() }));
-            }
-            Ok(earlier.is_none_or(|earlier| earlier.file == file))
-        };
+        let job = &Job::new(kind, seller, self.file, self.node.clock.now());
+        let enqueue = |transaction: Transaction| async move { job.enqueue(&transaction).await };
         if !self.node.store.transact(Urgency::within(PATIENCE), enqueue).await? {
             return Err(Error::Overloaded("imports".into()));
         }
         self.node.job_queued.notify_one();
         Ok(job.clone())
+    }
+
+    pub(crate) fn file(&self) -> Blob {
+        self.file
+    }
+
+    /// Writes a whole file that gives one coupon to each user.
+    pub(crate) async fn write_audience(&mut self, users: &[Id], type_id: &Id) -> Result<Blob, Error> {
+        for user in users {
+            self.write(format!("{}\n", serde_json::json!({"user_id": user, "type": type_id})).as_bytes()).await?;
+        }
+        self.flush(self.unwritten.len()).await.map(|()| self.file)
     }
 
     /// Frees the space of an upload that will not be finished.

@@ -2,9 +2,10 @@
 
 use super::columns::{self, Column};
 use super::csv::Csv;
-use crate::ImportKind;
+use crate::JobKind;
 use kupon_domain::catalog::{ProductSpec, Purchase};
 use kupon_domain::coupon_type::{CouponType, TypeSpec};
+use kupon_domain::relation::{RelationSpec, Tie};
 use kupon_domain::{Id, Invalid, Timestamp, json};
 use serde::Deserialize;
 
@@ -16,11 +17,23 @@ pub(super) struct CouponRow {
     pub type_id: Id,
 }
 
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields, expecting = "an object with user_id, kind and target")]
+struct RelationRow {
+    user_id: Id,
+    kind: Id,
+    target: Id,
+    at: Option<Timestamp>,
+    expires_at: Option<Timestamp>,
+    data: Option<serde_json::Map<String, serde_json::Value>>,
+}
+
 pub(super) enum Rows {
     Types(Vec<CouponType>),
     Coupons(Vec<CouponRow>),
     Products(Vec<(Id, ProductSpec)>),
     Purchases(Vec<Purchase>),
+    Relations(Vec<(Tie, RelationSpec)>),
 }
 
 /// How a kind of file is read.
@@ -33,7 +46,7 @@ pub(super) struct Shape {
 }
 
 impl Shape {
-    pub fn of(kind: ImportKind) -> Self {
+    pub fn of(kind: JobKind) -> Self {
         let flat = |columns, rows_a_part| Self {
             columns: Some(columns),
             line_bytes_max: 64 << 10,
@@ -41,23 +54,25 @@ impl Shape {
             bytes_a_part: 8 << 20,
         };
         match kind {
-            ImportKind::CouponTypes => {
+            JobKind::CouponTypes => {
                 Self { columns: None, line_bytes_max: 32 << 20, rows_a_part: 100, bytes_a_part: 1 << 20 }
             }
-            ImportKind::Coupons => flat(columns::COUPONS, 32_768),
-            ImportKind::Products => flat(columns::PRODUCTS, 8_192),
-            ImportKind::Purchases => flat(columns::PURCHASES, 16_384),
+            JobKind::Coupons | JobKind::Demand => flat(columns::COUPONS, 32_768),
+            JobKind::Products => flat(columns::PRODUCTS, 8_192),
+            JobKind::Purchases => flat(columns::PURCHASES, 16_384),
+            JobKind::Relations => flat(columns::RELATIONS, 16_384),
         }
     }
 }
 
 impl Rows {
-    pub fn new(kind: ImportKind) -> Self {
+    pub fn new(kind: JobKind) -> Self {
         match kind {
-            ImportKind::CouponTypes => Self::Types(Vec::new()),
-            ImportKind::Coupons => Self::Coupons(Vec::new()),
-            ImportKind::Products => Self::Products(Vec::new()),
-            ImportKind::Purchases => Self::Purchases(Vec::new()),
+            JobKind::CouponTypes => Self::Types(Vec::new()),
+            JobKind::Coupons | JobKind::Demand => Self::Coupons(Vec::new()),
+            JobKind::Products => Self::Products(Vec::new()),
+            JobKind::Purchases => Self::Purchases(Vec::new()),
+            JobKind::Relations => Self::Relations(Vec::new()),
         }
     }
 
@@ -67,6 +82,10 @@ impl Rows {
             Self::Coupons(rows) => rows.push(json::parse(text)?),
             Self::Products(rows) => rows.push(json::parse::<ProductSpec>(text)?.check(None)?),
             Self::Purchases(rows) => rows.push(json::parse::<Purchase>(text)?.check(now)?),
+            Self::Relations(rows) => {
+                let RelationRow { user_id, kind, target, at, expires_at, data } = json::parse(text)?;
+                rows.push((Tie { user: user_id, kind, target }, RelationSpec { at, expires_at, data }.check(now)?));
+            }
         }
         Ok(())
     }

@@ -2,7 +2,7 @@
 
 use super::parts::{self, End, Part};
 use crate::node::BULK_PATIENCE;
-use crate::{Error, Job, JobStatus, Node, RowError, layout};
+use crate::{Error, Job, JobKind, JobStatus, Node, RowError, layout};
 use kupon_cluster::Tenure;
 use kupon_domain::wallet::GrantId;
 use kupon_store::{Key, Transaction, Urgency, trash};
@@ -17,6 +17,15 @@ const ATTEMPTS_A_PART: usize = 40;
 impl Node {
     pub(super) async fn run_job(&self, id: GrantId, queue_key: Key, tenure: Tenure) -> Result<(), Error> {
         let mut job = self.job(&id.to_string()).await?;
+        if job.kind == JobKind::Demand && job.status == JobStatus::Running && job.lines_done == 0 {
+            job = match self.prepare_demand(&job).await {
+                Err(error) if !error.is_transient() => {
+                    let failed = failed(job.clone(), RowError { row: 0, detail: error.to_string() });
+                    self.record_progress(&job, &failed, &[], &queue_key, tenure).await.map(|()| failed)?
+                }
+                prepared => prepared?,
+            };
+        }
         let mut parts = parts::read(self.store.clone(), self.clock.clone(), &job);
         while job.status == JobStatus::Running {
             let load_part = async {
@@ -75,6 +84,9 @@ impl Node {
             if stored == Some(position(job)) {
                 transaction.save(layout::job(job.id), next);
                 errors.iter().for_each(|error| transaction.save(layout::job_error(job.id, error.row), error));
+                if job.kind == JobKind::Demand {
+                    self.note_demand_progress(&transaction, next).await?;
+                }
                 if next.status != JobStatus::Running {
                     transaction.clear(queue_key.clone());
                     self.schedule_cleanup(&transaction, next);

@@ -112,7 +112,7 @@ impl Facts<'_> {
         };
         let ledger = effects.ledger.into_iter().filter_map(|(kind, funding)| {
             let (user, currency) = (Some(user.clone()), order.currency?);
-            Some(encode(&LedgerEntry { at: now, kind, user, order: id.clone(), currency, funding }))
+            Some((layout::ledger(), encode(&LedgerEntry { at: now, kind, user, order: id.clone(), currency, funding })))
         });
         let priced_on = self.types.iter().filter(|_| self.order.is_none());
         let change = Change {
@@ -122,9 +122,10 @@ impl Facts<'_> {
             type_versions: priced_on.map(|(entry, _)| (entry.number, entry.version)).collect(),
             must_be_absent: self.is_assumed.then_some(order_key),
             draws: effects.draws,
-            ledger: ledger.collect(),
+            appends: ledger.collect(),
             writes,
-            event,
+            events: [event].into_iter().chain(Event::of_trade(user, &order, self.order.as_deref())).collect(),
+            take: None,
             sales: Sale::of_order(&order, self.order.as_deref()),
         };
         let outcome = OrderOutcome { order, refund: refund.map(|(_, made)| made), is_new: true };

@@ -9,7 +9,6 @@ use kupon_domain::order::{Order, Refund};
 use kupon_domain::{Id, wallet::Wallet};
 use kupon_store::{StoreError, Transaction};
 use std::sync::Arc;
-use tokio::time::Instant;
 
 pub(super) struct Facts<'a> {
     pub user: &'a Id,
@@ -50,18 +49,16 @@ impl Turn {
             let (turn, named) = (&*self, &self.named_types(&known, command));
             let read = |transaction: Transaction| async move {
                 futures::try_join!(
-                    turn.is_current(&transaction),
-                    turn.read_wallets(&transaction, std::slice::from_ref(user)),
+                    turn.read_own_wallet(&transaction, user),
                     read_order(&transaction, user, id, command),
                     read_headrooms(&transaction, named),
                 )
             };
-            let (is_current, mut wallets, (order, refund), headrooms) =
-                self.node.store.transact(self.urgency(), read).await?;
-            let wallet = wallets.pop().filter(|_| is_current).ok_or_else(Error::moved)?;
+            let (wallet, (order, refund), headrooms) = self.node.store.transact(self.urgency(), read).await?;
+            let wallet = wallet.ok_or_else(Error::moved)?;
             let needs_terms = order.is_none() && matches!(command, OrderCommand::Place(_));
             if needs_terms && !(headrooms.is_some() && known.covers(&wallet)) {
-                self.node.terms.catch_up_within(self.deadline.duration_since(Instant::now())).await?;
+                self.catch_up().await?;
                 continue;
             }
             let types = named.iter().cloned().zip(headrooms.unwrap_or_default()).collect();
@@ -88,7 +85,7 @@ async fn read_order(
 }
 
 /// `None` if one of the types has changed since this node heard of it.
-async fn read_headrooms(
+pub(crate) async fn read_headrooms(
     transaction: &Transaction,
     types: &[Arc<TypeEntry>],
 ) -> Result<Option<Vec<Headroom>>, StoreError> {

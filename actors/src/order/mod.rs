@@ -4,8 +4,9 @@ mod decide;
 mod facts;
 mod holds;
 
+pub(crate) use facts::read_headrooms;
+
 use crate::call::{Call, Reply};
-use crate::group::Verdict;
 use crate::layout::{self, Stored};
 use crate::node::PATIENCE;
 use crate::shard::{Task, Turn};
@@ -65,7 +66,7 @@ impl Turn {
         id: &Id,
         command: &OrderCommand,
     ) -> Result<OrderOutcome, Error> {
-        let (mut assumed, mut stay_local) = (self.assume_facts(user, id, command), false);
+        let mut assumed = self.assume_facts(user, id, command);
         while Instant::now() < self.deadline {
             self.settle().await?;
             let facts = match assumed.take() {
@@ -78,23 +79,12 @@ impl Turn {
                 Ok(Decision::Repeat(outcome)) => return Ok(outcome),
                 Err(refusal) => return Err(refusal),
             };
-            match self.node.commit(step.change, stay_local, self.deadline).await? {
-                Verdict::Committed => {
-                    self.learned.push((user.clone(), step.wallet));
-                    self.next_hold = self.next_hold.or(step.outcome.order.deadline());
-                    metrics::counter!("kupon_order_steps_total", "status" => step.outcome.order.status.name())
-                        .increment(1);
-                    if step.is_answer {
-                        return Ok(step.outcome);
-                    }
+            if self.commit(user, step.change, step.wallet).await? {
+                self.next_hold = self.next_hold.or(step.outcome.order.deadline());
+                metrics::counter!("kupon_order_steps_total", "status" => step.outcome.order.status.name()).increment(1);
+                if step.is_answer {
+                    return Ok(step.outcome);
                 }
-                Verdict::Outdated => {}
-                Verdict::Unknown => {
-                    self.doubtful.push(user.clone());
-                    stay_local = true;
-                }
-                Verdict::Deposed => return Err(Error::moved()),
-                Verdict::Failed(error) => return Err(error.into()),
             }
         }
         Err(Error::TimedOut)

@@ -84,9 +84,12 @@ impl SearchIndex {
 
 /// The documents of a segment that a query finds, deleted ones too.
 pub(crate) fn matching(weight: &dyn Weight, segment: &SegmentReader) -> tantivy::Result<RoaringBitmap> {
-    let mut bits = vec![0_u8; segment.max_doc().div_ceil(8) as usize];
+    let mut words = vec![[0_u8; 8]; segment.max_doc().div_ceil(64) as usize];
     weight.for_each_no_score(segment, &mut |docs| {
-        docs.iter().for_each(|doc| bits[*doc as usize / 8] |= 1 << (doc % 8))
+        for neighbours in docs.chunk_by(|a, b| a / 64 == b / 64) {
+            let word = &mut words[neighbours[0] as usize / 64];
+            *word = neighbours.iter().fold(u64::from_le_bytes(*word), |bits, doc| bits | 1 << (doc % 64)).to_le_bytes();
+        }
     })?;
-    Ok(RoaringBitmap::from_lsb0_bytes(0, &bits))
+    Ok(RoaringBitmap::from_lsb0_bytes(0, words.as_flattened()))
 }

@@ -141,7 +141,7 @@ impl State {
             _ => {}
         }
         drop(cache);
-        let (myself, is_bulk) = (self.myself.clone(), matches!(work.task, Task::Grant(_)));
+        let (myself, is_bulk) = (self.myself.clone(), work.task.is_bulk());
         // Boxed, since spawning copies a future several times, and this one is large.
         let run = Box::pin(async move {
             let outcome = AssertUnwindSafe(turn.run(&work.task)).catch_unwind().await;
@@ -157,7 +157,7 @@ impl State {
             let (mut cache, now) = (self.cache.lock(), self.node.clock.now());
             for (user, wallet) in turn.learned {
                 match work.task {
-                    Task::Grant(_) | Task::Settle(_) => _ = cache.replace(&user, &wallet),
+                    Task::Grant(_) | Task::Retire(_) | Task::Settle(_) => _ = cache.replace(&user, &wallet),
                     _ => cache.insert(user, wallet, now),
                 }
             }

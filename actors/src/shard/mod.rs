@@ -12,8 +12,10 @@ pub(crate) use handle::Shard;
 pub(crate) use turn::Turn;
 pub use view::WalletView;
 
+use crate::archive::Retirements;
 use crate::call::Reply;
 use crate::grant::GrantBatch;
+use crate::win::{Collect, Spin};
 use crate::{Error, Node, OrderCommand, Settings};
 use arc_swap::ArcSwapOption;
 use kupon_cluster::{ShardId, Tenure};
@@ -35,6 +37,9 @@ pub(crate) enum Task {
         command: OrderCommand,
     },
     Grant(Arc<GrantBatch>),
+    Collect(Collect),
+    Spin(Spin),
+    Retire(Arc<Retirements>),
     Warm(Vec<Id>),
     /// Ends the doubt about these users' last commits.
     Settle(Vec<Id>),
@@ -46,8 +51,14 @@ impl Task {
         match self {
             Self::Load(user) | Self::Order { user, .. } => vec![user.clone()],
             Self::Grant(batch) => batch.by_user().map(|items| items[0].user.clone()).collect(),
+            Self::Collect(Collect { user, .. }) | Self::Spin(Spin { user, .. }) => vec![user.clone()],
+            Self::Retire(batch) => batch.wallets.iter().map(|(user, _)| user.clone()).collect(),
             Self::Warm(users) | Self::Settle(users) => users.clone(),
         }
+    }
+
+    fn is_bulk(&self) -> bool {
+        matches!(self, Self::Grant(_) | Self::Retire(_))
     }
 }
 
@@ -57,6 +68,8 @@ pub(crate) struct Shards {
     count: AtomicUsize,
     loads: Arc<Semaphore>,
     orders: Arc<Semaphore>,
+    /// Apart, so that a rush for coupons turns no order away.
+    wins: Arc<Semaphore>,
     grants: Arc<Semaphore>,
     grants_waiting: Semaphore,
     pub hits: AtomicU64,
@@ -70,6 +83,7 @@ impl Shards {
             count: AtomicUsize::new(0),
             loads: Arc::new(Semaphore::new(settings.requests_waiting_max)),
             orders: Arc::new(Semaphore::new(settings.requests_waiting_max)),
+            wins: Arc::new(Semaphore::new(settings.requests_waiting_max)),
             grants: Arc::new(Semaphore::new(settings.grants_at_once_max)),
             grants_waiting: Semaphore::new(settings.requests_waiting_max),
             hits: AtomicU64::new(0),
@@ -100,7 +114,8 @@ impl Shards {
     async fn admit(&self, task: &Task, deadline: Instant) -> Result<OwnedSemaphorePermit, Error> {
         let (permit, what) = match task {
             Task::Order { .. } => (self.orders.clone().try_acquire_owned().ok(), "orders"),
-            Task::Grant(_) => match self.grants_waiting.try_acquire() {
+            Task::Collect(_) | Task::Spin(_) => (self.wins.clone().try_acquire_owned().ok(), "collects and spins"),
+            Task::Grant(_) | Task::Retire(_) => match self.grants_waiting.try_acquire() {
                 Ok(_waiting) => {
                     let permit = timeout_at(deadline, self.grants.clone().acquire_owned()).await;
                     (permit.ok().and_then(Result::ok), "grants")
@@ -150,7 +165,7 @@ impl Node {
             self.shards.misses.fetch_add(1, Relaxed);
         }
         let permit = self.shards.admit(&task, deadline).await?;
-        if matches!(task, Task::Grant(_)) {
+        if task.is_bulk() {
             // A busy store holds bulk work back. It must wait here, before it holds its users' queues.
             Box::pin(self.store.transact(Urgency::until(deadline).at(Priority::Bulk), |_| async { Ok(()) })).await?;
         }

@@ -2,6 +2,7 @@
 
 use super::Task;
 use crate::call::Reply;
+use crate::group::{Change, Verdict};
 use crate::layout::{self, Stored};
 use crate::{Error, Node};
 use kupon_cluster::Tenure;
@@ -25,12 +26,23 @@ pub(crate) struct Turn {
     pub doubtful: Vec<Id>,
     /// A hold may run out as early as this.
     pub next_hold: Option<Timestamp>,
+    /// Set once another node has left a commit unanswered.
+    commits_here: bool,
 }
 
 impl Turn {
     pub(super) fn new(node: &Node, tenure: Tenure, deadline: Instant) -> Self {
         let (learned, doubtful) = Default::default();
-        Self { node: node.clone(), tenure, deadline, cached: None, learned, doubtful, next_hold: None }
+        Self {
+            node: node.clone(),
+            tenure,
+            deadline,
+            cached: None,
+            learned,
+            doubtful,
+            next_hold: None,
+            commits_here: false,
+        }
     }
 
     pub(super) async fn run(&mut self, task: &Task) -> Result<Reply, Error> {
@@ -43,6 +55,11 @@ impl Turn {
             }
             Task::Order { user, order, command } => self.run_order(user, order, command).await.map(Reply::Order),
             Task::Grant(batch) => Box::pin(self.run_grant(batch)).await.map(Reply::Granted),
+            Task::Collect(request) => Box::pin(self.run_collect(request)).await.map(Reply::Collected),
+            Task::Spin(spin) => {
+                Box::pin(self.run_spin(spin)).await.map(|(outcome, is_new)| Reply::Spun(outcome, is_new))
+            }
+            Task::Retire(batch) => Box::pin(self.run_retirements(batch)).await.map(Reply::Unretired),
             Task::Warm(users) => Box::pin(self.load(users)).await.map(|_| Reply::Done),
             Task::Settle(_) => Ok(Reply::Done),
         }
@@ -64,6 +81,41 @@ impl Turn {
         let keys: Vec<_> = users.iter().map(|user| self.wallet_key(user)).collect();
         let stored = transaction.load_many::<Stored<Wallet>>(&keys).await?;
         Ok(stored.into_iter().map(|stored| stored.unwrap_or_default().0).collect())
+    }
+
+    /// `None` if the shard has moved on.
+    pub async fn read_own_wallet(
+        &self,
+        transaction: &Transaction,
+        user: &Id,
+    ) -> Result<Option<Arc<Wallet>>, StoreError> {
+        let (is_current, mut wallets) = futures::try_join!(
+            self.is_current(transaction),
+            self.read_wallets(transaction, std::slice::from_ref(user))
+        )?;
+        Ok(wallets.pop().filter(|_| is_current))
+    }
+
+    pub async fn catch_up(&self) -> Result<(), Error> {
+        self.node.terms.catch_up_within(self.deadline.duration_since(Instant::now())).await
+    }
+
+    /// False if it has to be decided again, after `settle`. `wallet` is the one that it writes.
+    pub async fn commit(&mut self, user: &Id, change: Change, wallet: Arc<Wallet>) -> Result<bool, Error> {
+        match self.node.commit(change, self.commits_here, self.deadline).await? {
+            Verdict::Committed => {
+                self.learned.push((user.clone(), wallet));
+                return Ok(true);
+            }
+            Verdict::Outdated => {}
+            Verdict::Unknown => {
+                self.doubtful.push(user.clone());
+                self.commits_here = true;
+            }
+            Verdict::Deposed => return Err(Error::moved()),
+            Verdict::Failed(error) => return Err(error.into()),
+        }
+        Ok(false)
     }
 
     async fn load(&mut self, users: &[Id]) -> Result<Vec<Arc<Wallet>>, Error> {

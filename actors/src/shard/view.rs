@@ -4,13 +4,13 @@ use super::Task;
 use crate::call::{Call, Reply};
 use crate::node::PATIENCE;
 use crate::terms::Types;
-use crate::{Error, Node};
+use crate::{ArchivedCoupon, Error, Node};
 use kupon_domain::pricing::Holding;
 use kupon_domain::{Id, wallet::Wallet};
 use std::sync::Arc;
 
 pub struct WalletView {
-    wallet: Arc<Wallet>,
+    pub(crate) wallet: Arc<Wallet>,
     types: Arc<Types>,
     /// It may lack a recent change to the wallet or to terms.
     pub stale: bool,
@@ -30,6 +30,21 @@ impl WalletView {
 }
 
 impl Node {
+    /// As `wallet`, for a list of its coupons, which must not show any that should be in the archive.
+    pub async fn swept_wallet(&self, user: &Id) -> Result<WalletView, Error> {
+        let view = self.wallet(user).await?;
+        if !view.stale && self.archive_overlooked(user, &view.wallet).await {
+            self.wallet(user).await
+        } else {
+            Ok(view)
+        }
+    }
+
+    /// Oldest first.
+    pub async fn archive_of(&self, user: &Id, view: &WalletView) -> Result<Vec<ArchivedCoupon>, Error> {
+        self.archived_coupons(user, &view.wallet).await
+    }
+
     pub async fn wallet(&self, user: &Id) -> Result<WalletView, Error> {
         let shard = self.cluster.shard_of(user);
         let reply = match self.read_cache(shard, user) {

@@ -104,7 +104,7 @@ impl Terms {
                 .read(|transaction| async move { NOTICES.read(&transaction, after, RECORDS_A_READ).await })
                 .await?
             {
-                Reading::Gap => *position = None,
+                Reading::Gap { .. } => *position = None,
                 Reading::Entries { entries, cursor, more } => {
                     self.heed(entries.into_iter().flat_map(|entry| entry.event.0).collect()).await?;
                     *position = Some(cursor);

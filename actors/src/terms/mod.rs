@@ -1,11 +1,12 @@
 //! What every node keeps in memory, through an outage too: coupon types, what is left of each
 //! group, and keys. Each change is announced in a log that all nodes follow.
 
+mod edit;
 mod follow;
 mod write;
 
+pub use edit::{Edit, Precondition, Written};
 pub(crate) use follow::{NOTICE_CAPS, NOTICES, Notice};
-pub use write::{Edit, Precondition, Written};
 #[cfg(test)]
 pub(crate) use {follow::Notices, write::Body, write::TypeRecord};
 
@@ -16,7 +17,9 @@ use arc_swap::ArcSwap;
 use foldhash::HashMap;
 use kupon_domain::coupon_type::{CouponType, TypeNumber};
 use kupon_domain::group::Headroom;
-use kupon_domain::{Id, wallet::Wallet};
+use kupon_domain::limits::WALLET_LIVE_COUPONS_MAX;
+use kupon_domain::wallet::{Coupon, CouponStatus, Wallet};
+use kupon_domain::{Id, Timestamp};
 use kupon_store::Store;
 use parking_lot::RwLock;
 use std::collections::BTreeMap;
@@ -56,6 +59,16 @@ impl Types {
 
     pub fn iter(&self) -> impl Iterator<Item = &Arc<TypeEntry>> {
         self.0.iter()
+    }
+
+    /// Whether `count` more coupons stay within the limit of live ones.
+    pub fn has_room(&self, wallet: &Wallet, count: u32, now: Timestamp) -> bool {
+        let is_live = |coupon: &&Coupon| {
+            let status = self.get(coupon.type_number).map(|entry| coupon.status(&entry.terms, now));
+            !matches!(status, Some(CouponStatus::Used | CouponStatus::Expired))
+        };
+        let fits_beside = |others: usize| others + count as usize <= WALLET_LIVE_COUPONS_MAX;
+        fits_beside(wallet.coupons().len()) || fits_beside(wallet.coupons().iter().filter(is_live).count())
     }
 
     pub fn covers(&self, wallet: &Wallet) -> bool {

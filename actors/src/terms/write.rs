@@ -1,8 +1,8 @@
 //! Creating and changing coupon types, one or many to a transaction.
 
-use super::{Notice, TypeEntry};
+use super::{Edit, Notice, TypeEntry, Written};
 use crate::node::{BULK_PATIENCE, PATIENCE};
-use crate::{Conflict, Error, Group, Node, layout};
+use crate::{Error, Group, Node, layout};
 use bytes::Bytes;
 use kupon_domain::coupon_type::{CouponType, TypeNumber};
 use kupon_domain::{Id, Invalid, json};
@@ -15,74 +15,6 @@ use tokio::time::{Instant, timeout};
 const INLINE_BYTES_MAX: usize = 90_000;
 /// How long a blob outlives its use, for the nodes that are still reading it.
 const BLOB_GRACE: Duration = Duration::from_secs(3_600);
-
-/// The version that a write was decided on.
-#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
-pub enum Precondition {
-    /// The write may create, but not change.
-    Absent,
-    Version(u64),
-    AnyVersion,
-}
-
-#[derive(Debug, Clone, Serialize, Deserialize)]
-pub struct Edit {
-    pub precondition: Precondition,
-    /// Set when a seller's key makes the edit.
-    pub by_seller: Option<Id>,
-}
-
-#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
-pub enum Written {
-    Created,
-    Changed,
-    Unchanged,
-}
-
-impl Edit {
-    pub(crate) fn check_owner(&self, what: &str, owner: Option<&Id>) -> Result<(), Error> {
-        match &self.by_seller {
-            Some(seller) if owner != Some(seller) => {
-                Err(Error::Forbidden(format!("{what} is not seller {seller:?}'s")))
-            }
-            _ => Ok(()),
-        }
-    }
-
-    /// `stored` is the version of what the write differs from.
-    pub(crate) fn check_version(&self, what: &str, stored: Option<u64>) -> Result<(), Error> {
-        let problem = match (self.precondition, stored) {
-            (Precondition::Absent, None) | (Precondition::AnyVersion, Some(_)) => return Ok(()),
-            (Precondition::Version(expected), Some(stored)) if expected == stored => return Ok(()),
-            (Precondition::Absent, Some(stored)) => {
-                format!("{what} exists with other terms; change it by PATCH, or by PUT with If-Match: \"{stored}\"")
-            }
-            (_, Some(stored)) => format!("If-Match: {what} is now at version {stored}; read it again"),
-            (_, None) => format!("If-Match: {what} does not exist; leave the header out to create it"),
-        };
-        Err(Error::Conflict(Conflict::Version, problem))
-    }
-
-    /// What writing `next` would do.
-    fn judge(&self, next: &CouponType, current: Option<&TypeEntry>) -> Outcome {
-        let (what, before) = (&format!("coupon type {:?}", next.id()), current.map(|entry| &entry.terms));
-        if let Some(seller) = &self.by_seller {
-            before.map_or(Ok(()), |before| self.check_owner(what, before.seller()))?;
-            if next.seller() != Some(seller) {
-                return Err(Error::Forbidden(format!("seller_id: this key writes only types with {seller:?} there")));
-            }
-            if next.spec().stack.as_ref() != before.and_then(|before| before.spec().stack.as_ref()) {
-                return Err(Error::Forbidden("stack: a seller's key cannot set it".into()));
-            }
-        }
-        if before.is_some_and(|before| before.spec() == next.spec()) {
-            return Ok(Written::Unchanged);
-        }
-        self.check_version(what, current.map(|entry| entry.version))?;
-        before.map_or(Ok(()), |before| before.check_successor(next))?;
-        Ok(if before.is_some() { Written::Changed } else { Written::Created })
-    }
-}
 
 /// The terms are kept as the JSON that the API takes, so a new optional field needs no migration.
 #[derive(Serialize, Deserialize)]

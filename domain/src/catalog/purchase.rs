@@ -3,10 +3,6 @@
 use super::check_labels;
 use crate::{Id, Invalid, Timestamp};
 use serde::Deserialize;
-use std::time::Duration;
-
-/// How far the shop's clock may be ahead of ours.
-const CLOCK_LEEWAY: Duration = Duration::from_secs(5);
 
 #[derive(Debug, Clone, Deserialize, utoipa::ToSchema)]
 #[serde(deny_unknown_fields, expecting = "a purchase object")]
@@ -25,9 +21,7 @@ pub struct Purchase {
 
 impl Purchase {
     pub fn check(self, now: Timestamp) -> Result<Self, Invalid> {
-        if self.at > now.plus(CLOCK_LEEWAY) {
-            return Err(Invalid::value("at", format!("{} is in the future; it is now {now}", self.at)));
-        }
+        self.at.check_past("at", now)?;
         Ok(Self { categories: Some(check_labels("categories", self.categories)?), ..self })
     }
 

@@ -10,7 +10,7 @@ mod validity;
 pub use discount::Discount;
 pub use offer::Offer;
 pub use sieve::Attribute;
-pub use spec::{Headline, TypeSpec};
+pub use spec::{CollectSpec, Headline, TypeSpec};
 
 use crate::basket::LineKind;
 use crate::limits::{TYPE_LISTED_IDS_MAX, WALLET_LIVE_COUPONS_MAX};
@@ -49,6 +49,8 @@ pub struct CouponType {
     per_user: u32,
     pub(crate) currency: Currency,
     pub(crate) paused: bool,
+    /// Spares a look at the spec when all types are searched.
+    is_collectable: bool,
     pub(crate) starts_at: Timestamp,
     id: Id,
     group: Option<Id>,
@@ -88,6 +90,9 @@ impl CouponType {
         if ends_at <= starts_at {
             return Err(Invalid::value("ends_at", "must be after starts_at"));
         }
+        if spec.seller_id.is_none() && spec.collect.is_some_and(|collect| collect.requires_follow()) {
+            return Err(Invalid::value("collect.requires_follow", "needs a seller_id to follow"));
+        }
         let aims_at = spec.discount.on.unwrap_or_default();
         Ok(Self {
             id,
@@ -99,6 +104,7 @@ impl CouponType {
             per_user: spec.per_user.unwrap_or(1),
             group: spec.group.clone(),
             paused: spec.paused.unwrap_or(false),
+            is_collectable: spec.collect.is_some(),
             discount: Discount::new(&spec.discount)?,
             aims_at,
             stack: stack(&spec, aims_at),
@@ -129,6 +135,14 @@ impl CouponType {
 
     pub fn per_user(&self) -> u32 {
         self.per_user
+    }
+
+    pub fn collect(&self) -> Option<CollectSpec> {
+        if self.is_collectable { self.spec.collect } else { None }
+    }
+
+    pub fn is_featured(&self) -> bool {
+        self.collect().is_some_and(|collect| collect.featured == Some(true))
     }
 
     /// An eligible line has an id from each of these lists.
@@ -210,7 +224,7 @@ fn stack(spec: &TypeSpec, aims_at: LineKind) -> CompactString {
     }
 }
 
-fn time_zone(name: &str) -> Result<TimeZone, Invalid> {
+pub(crate) fn time_zone(name: &str) -> Result<TimeZone, Invalid> {
     TimeZone::get(name)
         .ok()
         .filter(|zone| !zone.is_unknown())

@@ -68,6 +68,30 @@ pub struct TypeSpec {
     pub first_order: Option<bool>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub schedule: Option<ScheduleSpec>,
+    /// Lets shoppers collect it themselves.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub collect: Option<CollectSpec>,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Serialize, Deserialize, ToSchema)]
+#[serde(deny_unknown_fields, expecting = "an object with any of limit, requires_follow and featured")]
+#[schema(as = Collect)]
+pub struct CollectSpec {
+    /// The most that are collected, by all users together.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub limit: Option<u64>,
+    /// Only by those who follow the type's seller.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    requires_follow: Option<bool>,
+    /// Among the Mega Coupons.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub(super) featured: Option<bool>,
+}
+
+impl CollectSpec {
+    pub fn requires_follow(&self) -> bool {
+        self.requires_follow == Some(true)
+    }
 }
 
 /// Either `amount`, or `percent` with an optional `max`.
@@ -143,7 +167,10 @@ impl TypeSpec {
         self.id = None;
         self.per_user.get_or_insert(1);
         self.paused.get_or_insert(false);
-        for flag in [&mut self.exclusive, &mut self.exclude_on_sale, &mut self.first_order] {
+        let of_collect = self.collect.iter_mut().flat_map(|it| [&mut it.requires_follow, &mut it.featured]);
+        for flag in
+            [&mut self.exclusive, &mut self.exclude_on_sale, &mut self.first_order].into_iter().chain(of_collect)
+        {
             flag.take_if(|set| !*set);
         }
         self.discount.on.take_if(|kind| *kind == LineKind::Goods);

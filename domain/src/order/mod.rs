@@ -4,6 +4,7 @@
 //! in the same transaction.
 
 mod close;
+mod figures;
 mod place;
 mod refund;
 mod sales;

@@ -1,6 +1,9 @@
 //! A user's coupons, in the compact form that is both stored and cached.
 
+mod archive;
 mod packed;
+
+pub use archive::{Archived, Parcel, ParcelId};
 
 use crate::Timestamp;
 use crate::coupon_type::{CouponType, TypeNumber};
@@ -80,11 +83,12 @@ impl Coupon {
 pub struct Wallet {
     /// Raised by every write to this user's coupons or orders.
     pub version: u64,
-    /// The expiry index lists this user at this time or earlier, so a coupon that ends later needs no entry.
+    /// The expiry index lists this user at this time, so a coupon that ends later needs no entry.
     pub listed_by: Option<Timestamp>,
     /// By type, and within a type in the order given.
     #[serde(with = "packed")]
     coupons: Vec<Coupon>,
+    pub archived: Option<Archived>,
 }
 
 impl Wallet {
@@ -109,11 +113,14 @@ impl Wallet {
         self.coupons[end..].rotate_right(count);
     }
 
-    /// Moves one coupon equal to `coupon` into `state`.
+    /// Moves one coupon equal to `coupon` into `state`. A used one may have gone to the archive, and stays there.
     pub(crate) fn transition(&mut self, coupon: Coupon, state: CouponState) {
         let span = self.span(coupon.type_number);
-        let found = self.coupons[span].iter_mut().find(|candidate| **candidate == coupon);
-        found.expect("an order's coupon is in the wallet, in the state that the order left it").state = state;
+        let may_be_gone = coupon.state == CouponState::Used && self.may_have_archived(coupon.type_number);
+        match self.coupons[span].iter_mut().find(|candidate| **candidate == coupon) {
+            Some(found) => found.state = state,
+            None => assert!(may_be_gone, "an order's coupon is in the wallet, in the state that the order left it"),
+        }
     }
 
     pub fn heap_bytes(&self) -> usize {

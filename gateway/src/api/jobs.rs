@@ -6,12 +6,13 @@ use crate::http::paging::{self, Page, PageQuery};
 use crate::http::problem::Problem;
 use axum::body::{Body, HttpBody};
 use axum::{Extension, Json, extract::State, http::StatusCode};
-use kupon_actors::{Error, ImportKind, Job, JobStatus, Node, PageRequest, Role, RowError, Upload};
+use kupon_actors::{Error, Job, JobKind, JobStatus, Node, PageRequest, Role, RowError, Upload};
 use kupon_domain::{Id, Invalid, Timestamp};
 use serde::{Deserialize, Serialize, de::IntoDeserializer};
 use tokio::sync::Semaphore;
 use utoipa::{IntoParams, ToSchema};
 
+pub const IMPORT_KINDS: [&str; 5] = ["coupon-types", "coupons", "products", "purchases", "relations"];
 const UPLOAD_BYTES_MAX: u64 = 10_000_000_000;
 const ERRORS_SHOWN: usize = 1_000;
 
@@ -21,7 +22,7 @@ static UPLOADS: Semaphore = Semaphore::const_new(64);
 #[schema(as = Job)]
 pub struct JobReply {
     pub id: String,
-    kind: ImportKind,
+    kind: JobKind,
     pub status: JobStatus,
     seller_id: Option<Id>,
     created_at: Timestamp,
@@ -70,7 +71,7 @@ impl From<RowError> for RowErrorReply {
 
 /// Stores a file of NDJSON or CSV, plain or gzipped, and loads it as a job. Importing it again changes nothing.
 #[utoipa::path(
-    post, path = "/v1/imports/{kind}", tag = "imports", params(("kind" = ImportKind, Path)),
+    post, path = "/v1/imports/{kind}", tag = "imports", params(("kind" = JobKind, Path, description = "Any but `demand`")),
     request_body(content = String, content_type = "application/octet-stream"),
     responses((status = 202, description = "The file is on disk", body = JobReply)),
 )]
@@ -92,12 +93,13 @@ pub async fn import(
 }
 
 async fn receive(upload: &mut Upload, name: &str, role: &Role, body: &mut Body) -> Result<Job> {
-    let kind = ImportKind::deserialize(name.into_deserializer())
-        .map_err(|unknown: serde::de::value::Error| Error::NotFound(format!("kind: {unknown}")))?;
-    let kinds: &[ImportKind] = match role {
+    let kind = JobKind::deserialize(name.into_deserializer()).map_err(|_: serde::de::value::Error| ());
+    let unknown = || Error::NotFound(format!("kind: {name:?} is none of {}", IMPORT_KINDS.join(", ")));
+    let kind = kind.ok().filter(|_| IMPORT_KINDS.contains(&name)).ok_or_else(unknown)?;
+    let kinds: &[JobKind] = match role {
         Role::Admin => &[kind],
-        Role::Seller(_) => &[ImportKind::CouponTypes, ImportKind::Products],
-        _ => &[ImportKind::CouponTypes, ImportKind::Coupons],
+        Role::Seller(_) => &[JobKind::CouponTypes, JobKind::Products],
+        _ => &[JobKind::CouponTypes, JobKind::Coupons],
     };
     if !kinds.contains(&kind) {
         return Err(Problem::forbidden(format!("this key's role may not import {name}")));

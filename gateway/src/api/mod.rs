@@ -3,19 +3,24 @@
 mod baskets;
 mod catalog;
 mod cluster;
+mod collecting;
 mod coupon_types;
+mod demands;
 mod groups;
 mod health;
 mod jobs;
 mod keys;
 mod ledger;
 mod orders;
+mod relations;
+mod statistics;
 mod wallets;
+mod wheels;
 
 pub use baskets::price_as_json;
 pub use catalog::top_sellers::parse_half_life;
 pub use cluster::{ClusterReply, MovesReply};
-pub use jobs::JobReply;
+pub use jobs::{IMPORT_KINDS, JobReply};
 
 use crate::http::guard::{self, Guard};
 use crate::http::problem::{Problem, ProblemBody};
@@ -44,7 +49,20 @@ fn keyed_routes() -> OpenApiRouter<Node> {
         .routes(routes!(coupon_types::list_types))
         .routes(routes!(coupon_types::get_type, coupon_types::put_type, coupon_types::patch_type))
         .routes(routes!(wallets::issue_coupons))
-        .routes(routes!(wallets::list_coupons))
+        .routes(routes!(wallets::list_coupons, collecting::collect_coupon))
+        .routes(routes!(collecting::list_collectable))
+        .routes(routes!(wheels::list_wheels))
+        .routes(routes!(wheels::get_wheel, wheels::put_wheel))
+        .routes(routes!(wheels::spin_wheel))
+        .routes(routes!(relations::put_relation, relations::delete_relation))
+        .routes(routes!(relations::list_relations_of_user))
+        .routes(routes!(relations::list_relations_to_target))
+        .routes(routes!(demands::list_demands))
+        .routes(routes!(demands::get_demand, demands::put_demand, demands::patch_demand))
+        .routes(routes!(demands::approve_demand))
+        .routes(routes!(demands::reject_demand))
+        .routes(routes!(statistics::list_statistics))
+        .routes(routes!(statistics::get_recommendation))
         .routes(routes!(baskets::price_basket))
         .routes(routes!(orders::get_order, orders::place_order))
         .routes(routes!(orders::confirm_order))

@@ -1,12 +1,13 @@
 use super::Result;
 use crate::http::body::JsonBody;
-use crate::http::input::{Ids, Query};
+use crate::http::input::{Ids, Query, idempotency_key};
 use crate::http::paging::{self, Page};
 use axum::response::{IntoResponse, Response};
 use axum::{Json, extract::State, http::HeaderMap};
-use kupon_actors::{Listing, Node};
-use kupon_domain::wallet::CouponStatus;
-use kupon_domain::{Id, Invalid, Timestamp};
+use kupon_actors::{ArchivedCoupon, Listing, Node};
+use kupon_domain::coupon_type::CouponType;
+use kupon_domain::wallet::{Coupon, CouponStatus};
+use kupon_domain::{Id, Timestamp};
 use serde::{Deserialize, Serialize};
 use utoipa::{IntoParams, ToSchema};
 
@@ -42,11 +43,7 @@ pub async fn issue_coupons(
     body: JsonBody<16>,
 ) -> Result<Json<IssueReply>> {
     let request: IssueRequest = body.parse().await?;
-    let key = headers.get("idempotency-key").map(|key| key.as_bytes());
-    if key.is_some_and(<[u8]>::is_empty) {
-        return Err(Invalid::value("Idempotency-Key", "is empty; give each request its own").into());
-    }
-    let outcome = node.issue(&id, request.user_ids, key).await?;
+    let outcome = node.issue(&id, request.user_ids, idempotency_key(&headers)?).await?;
     Ok(Json(IssueReply { issued: outcome.issued, skipped: outcome.skipped, wallet_full: outcome.refused }))
 }
 
@@ -57,7 +54,7 @@ pub enum StatusFilter {
     Held,
     Used,
     Expired,
-    /// No coupon leaves its wallet, so this finds none.
+    /// Reads the archive in place of the wallet.
     Archived,
 }
 
@@ -69,6 +66,7 @@ impl StatusFilter {
                 | (Self::Held, CouponStatus::Held)
                 | (Self::Used, CouponStatus::Used)
                 | (Self::Expired, CouponStatus::Expired)
+                | (Self::Archived, _)
         )
     }
 }
@@ -90,8 +88,24 @@ struct CouponReply<'a> {
     status: CouponStatus,
     issued_at: Timestamp,
     ends_at: Timestamp,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    archived_at: Option<Timestamp>,
     #[serde(skip)]
     nth_of_type: usize,
+}
+
+impl<'a> CouponReply<'a> {
+    fn new(terms: &'a CouponType, coupon: &Coupon, now: Timestamp) -> Self {
+        let (status, issued_at) = (coupon.status(terms, now), coupon.issued_at());
+        let (r#type, name, ends_at) = (terms.id(), &terms.spec().name, terms.end_of(issued_at));
+        Self { r#type, name, status, issued_at, ends_at, archived_at: None, nth_of_type: 0 }
+    }
+
+    /// As it was when it left the wallet, whatever has become of its type.
+    fn archived(ArchivedCoupon { entry, coupon, ends_at, archived_at }: &'a ArchivedCoupon) -> Self {
+        let ended = Self::new(&entry.terms, coupon, Timestamp::from_millis(i64::MAX));
+        Self { ends_at: *ends_at, archived_at: Some(*archived_at), ..ended }
+    }
 }
 
 #[derive(Serialize, ToSchema)]
@@ -117,20 +131,22 @@ pub async fn list_coupons(
     let page = paging::request(query.limit, query.cursor.as_deref())?;
     let parse = |cursor: Vec<u8>| serde_json::from_slice::<(Id, usize)>(&cursor).map_err(|_| paging::bad_cursor());
     let after = page.cursor.map(parse).transpose()?;
-    let (wallet, now) = (node.wallet(&user).await?, node.clock.now());
-    let mut holdings: Vec<_> = wallet.holdings().collect();
-    holdings.sort_unstable_by_key(|holding| holding.terms.id());
-    let coupons = holdings.iter().flat_map(|holding| {
-        holding.coupons.iter().enumerate().map(|(nth_of_type, coupon)| CouponReply {
-            r#type: holding.terms.id(),
-            name: &holding.terms.spec().name,
-            status: coupon.status(holding.terms, now),
-            issued_at: coupon.issued_at(),
-            ends_at: holding.terms.end_of(coupon.issued_at()),
-            nth_of_type,
-        })
-    });
+    let (wallet, now) = (node.swept_wallet(&user).await?, node.clock.now());
+    let reads_archive = matches!(query.status, Some(StatusFilter::Archived));
+    let archived = if reads_archive { node.archive_of(&user, &wallet).await? } else { Vec::new() };
+    let mut coupons: Vec<_> = match reads_archive {
+        true => archived.iter().map(CouponReply::archived).collect(),
+        false => wallet
+            .holdings()
+            .flat_map(|it| it.coupons.iter().map(move |coupon| CouponReply::new(it.terms, coupon, now)))
+            .collect(),
+    };
+    coupons.sort_by_key(|coupon| coupon.r#type);
+    for same in coupons.chunk_by_mut(|a, b| a.r#type == b.r#type) {
+        same.iter_mut().enumerate().for_each(|(nth, coupon)| coupon.nth_of_type = nth);
+    }
     let wanted = coupons
+        .into_iter()
         .filter(|coupon| after.as_ref().is_none_or(|(id, nth)| (coupon.r#type, coupon.nth_of_type) > (id, *nth)))
         .filter(|coupon| query.status.is_none_or(|filter| filter.keeps(coupon.status)));
     let cursor_of = |coupon: &CouponReply| serde_json::to_vec(&(coupon.r#type, coupon.nth_of_type)).unwrap_or_default();

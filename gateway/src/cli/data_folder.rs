@@ -19,12 +19,17 @@ pub struct DataFolder {
     _kind_file: File,
 }
 
+pub fn create_private(path: &Path) -> Result<()> {
+    let created = DirBuilder::new().recursive(true).mode(0o700).create(path);
+    created.with_context(|| format!("cannot use the data folder {}", path.display()))
+}
+
 impl DataFolder {
     /// A folder keeps to one kind of store, since a node on the other kind would answer as if no coupon existed.
     pub fn claim(path: &Path, kind: StoreKind) -> Result<Self> {
         let (folder, mut stored) = (path.display(), String::new());
         let cannot_use = || format!("cannot use the data folder {folder}");
-        DirBuilder::new().recursive(true).mode(0o700).create(path).with_context(cannot_use)?;
+        create_private(path)?;
         let opened = File::options().read(true).append(true).create(true).open(path.join("store-kind"));
         let mut file = opened.with_context(cannot_use)?;
         match file.try_lock() {

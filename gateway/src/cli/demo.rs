@@ -34,8 +34,9 @@ pub async fn run(options: Options) -> Result<ExitCode> {
     let listener =
         listen(options.listen).with_context(|| format!("cannot listen on {}; try --listen", options.listen))?;
     let key = options.key.clone().map_or_else(Secret::generate, |key| Secret(key.trim().into()));
-    let live = kupon_store::embedded::open(folder.path(), &Default::default())?;
-    let storage = Storage { live, derived_folder: folder.path().join("derived") };
+    let [live, archive] =
+        ["live", "archive"].map(|name| kupon_store::embedded::open(&folder.path().join(name), &Default::default()));
+    let storage = Storage { live: live?, archive: archive?, derived_folder: folder.path().join("derived") };
     let settings = Settings { admin_key: Some(key.clone()), ..Settings::default() };
     let server = Server::start(Node::start(storage, kupon_cluster::Config::alone("demo"), settings).await?, listener)?;
     let url = format!("http://{}", server.address);

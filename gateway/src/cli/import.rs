@@ -21,7 +21,7 @@ const ERRORS_PRINTED: usize = 50;
 
 #[derive(clap::Args)]
 pub struct Options {
-    #[arg(value_parser = ["coupon-types", "coupons", "products", "purchases"])]
+    #[arg(value_parser = crate::api::IMPORT_KINDS)]
     kind: String,
     /// NDJSON, or CSV for all but coupon types; plain or gzipped
     file: PathBuf,

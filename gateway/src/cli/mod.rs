@@ -6,6 +6,7 @@ mod data_folder;
 mod demo;
 mod import;
 mod serve;
+mod stores;
 mod threads;
 
 use anyhow::Context;

@@ -1,6 +1,7 @@
 //! `kupon serve`
 
 use super::data_folder::{DataFolder, StoreKind};
+use super::stores::ArchiveOptions;
 use super::threads::Threads;
 use crate::{CONNECTIONS_DEFAULT, Server, listen};
 use anyhow::{Context, Result, bail, ensure};
@@ -9,7 +10,7 @@ use clap::builder::BoolishValueParser;
 use kupon_actors::{Node, Secret, Settings, Storage};
 use kupon_cluster::{Config, Peering, SHARDS_MAX};
 use kupon_domain::{Id, catalog::HalfLife};
-use kupon_store::{Store, embedded, log::Caps};
+use kupon_store::{Store, log::Caps};
 use std::{io::IsTerminal, net::SocketAddr, path::PathBuf, process::ExitCode, time::Duration};
 use tokio::signal::unix::{SignalKind, signal};
 use tracing_subscriber::EnvFilter;
@@ -60,6 +61,8 @@ pub struct Options {
     /// Log JSON lines
     #[arg(long, env = "KUPON_LOG_JSON", value_parser = BoolishValueParser::new())]
     log_json: bool,
+    #[command(flatten, next_help_heading = "Archive")]
+    archive: ArchiveOptions,
     #[command(flatten, next_help_heading = "Cluster")]
     cluster: ClusterOptions,
 }
@@ -129,7 +132,8 @@ async fn start(options: Options, folder: &DataFolder, threads: &Threads) -> Resu
     let is_usable = |key: &str| !key.is_empty() && key.bytes().all(|byte| byte.is_ascii_graphic());
     ensure!(admin_key.is_none_or(is_usable), "KUPON_KEY must be printable ASCII without spaces, and not empty");
     ensure!(options.cluster.lease >= LEASE_MIN, "--lease must be at least {LEASE_MIN:?}");
-    let storage = Storage { live: open_store(&options)?, derived_folder: options.data.join("derived") };
+    let [live, archive] = open_stores(&options)?;
+    let storage = Storage { live, archive, derived_folder: options.data.join("derived") };
     let listener = listen(options.listen).with_context(|| format!("cannot listen on {}", options.listen))?;
     let mut settings = Settings {
         admin_key: admin_key.map(|key| Secret(key.into())),
@@ -137,6 +141,9 @@ async fn start(options: Options, folder: &DataFolder, threads: &Threads) -> Resu
         cache_idle_max: options.cache_idle,
         requests_waiting_max: options.queue as usize,
         log_caps: Caps { age: options.event_log_age, bytes: options.event_log_size.as_u64() },
+        archive_after: options.archive.archive_after,
+        keep_archive: options.archive.keep_archive,
+        adopts_archive: options.archive.adopt_archive,
         half_life: options.half_life,
         bulk_runtime: Some(threads.bulk.handle().clone()),
         ..Settings::default()
@@ -155,21 +162,19 @@ async fn start(options: Options, folder: &DataFolder, threads: &Threads) -> Resu
     Ok(Server::start_limited(node, listener, options.connections)?)
 }
 
-fn open_store(options: &Options) -> Result<Store> {
+fn open_stores(options: &Options) -> Result<[Store; 2]> {
     #[cfg(feature = "fdb")]
     if let Some(cluster_file) = options.cluster.fdb.clone() {
-        tracing::info!("connecting to FoundationDB through {}", cluster_file.display());
         let (namespace, datacenter) =
             (options.cluster.fdb_namespace.to_string(), options.cluster.zone.as_ref().map(Id::to_string));
-        return Ok(kupon_store::fdb::open(&kupon_store::fdb::Options {
+        return options.archive.open_fdb(kupon_store::fdb::Options {
             cluster_file,
             namespace,
             datacenter,
             client_buggify: false,
-        })?);
+        });
     }
-    let disk_reserve_bytes = options.disk_reserve.map(|reserve| reserve.as_u64());
-    Ok(embedded::open(&options.data, &embedded::Options { disk_reserve_bytes, ..Default::default() })?)
+    options.archive.open_embedded(&options.data, options.disk_reserve.map(|reserve| reserve.as_u64()))
 }
 
 impl ClusterOptions {

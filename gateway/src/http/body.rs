@@ -62,6 +62,12 @@ impl<const MIB: usize> JsonBody<MIB> {
         self.parse_into(Ok).await
     }
 
+    /// For a body that may be empty, or `null`.
+    pub async fn parse_or_default<T: DeserializeOwned + Default + Send + 'static>(&self) -> Result<T, Problem> {
+        let parsed = if self.bytes.trim_ascii().is_empty() { None } else { self.parse::<Option<T>>().await? };
+        Ok(parsed.unwrap_or_default())
+    }
+
     /// Parses, and makes the checked form from what was sent.
     pub async fn parse_into<S: DeserializeOwned, T: Send + 'static>(
         &self,
@@ -81,10 +87,7 @@ impl<S: Sync> FromRequest<S> for NoBody {
 
     async fn from_request(request: Request, state: &S) -> Result<Self, Problem> {
         let body = JsonBody::<1>::from_request(request, state).await?;
-        if !body.bytes.trim_ascii().is_empty() {
-            body.parse::<Option<super::input::Nothing>>().await?;
-        }
-        Ok(Self)
+        body.parse_or_default::<super::input::Nothing>().await.map(|_| Self)
     }
 }
 

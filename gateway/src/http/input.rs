@@ -33,7 +33,7 @@ impl<S: Sync, T: DeserializeOwned> FromRequestParts<S> for Query<T> {
     }
 }
 
-#[derive(Deserialize)]
+#[derive(Default, Deserialize)]
 #[serde(deny_unknown_fields, expecting = "nothing")]
 pub struct Nothing {}
 
@@ -66,6 +66,13 @@ pub fn precondition(headers: &HeaderMap) -> Result<Option<Precondition>, Invalid
             Ok(version) => Ok(Some(Precondition::Version(version))),
             Err(_) => Err(Invalid::value("If-Match", "give the ETag of a reply, such as \"3\"")),
         },
+    }
+}
+
+pub fn idempotency_key(headers: &HeaderMap) -> Result<Option<&[u8]>, Invalid> {
+    match headers.get("idempotency-key").map(|key| key.as_bytes()) {
+        Some([]) => Err(Invalid::value("Idempotency-Key", "is empty; give each request its own")),
+        key => Ok(key),
     }
 }
 

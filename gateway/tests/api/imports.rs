@@ -169,11 +169,11 @@ async fn an_upload_is_deleted_after_its_job_and_the_job_after_30_days() {
 async fn a_user_enters_the_expiry_index_again_only_for_an_earlier_end() {
     let deployment = Deployment::new();
     let (node, mut entries) = (deployment.alone().await, Vec::new());
-    for year in [2060, 2070, 2060, 2050] {
-        node.campaign(&format!("c{}", entries.len()), json!({"ends_at": format!("{year}-01-01T00:00:00Z")}), &["u"])
-            .await;
-        let count = |transaction: Transaction| async move { transaction.scan(KeyRange::under(&("expiry",))).await };
-        entries.push(deployment.store.transact(Urgency::within(PATIENCE), count).await.unwrap().len());
+    let now = node.clock.now();
+    for days in [20, 30, 20, 10] {
+        let ends_at = now.plus(Duration::from_secs(days * 24 * 3_600));
+        node.campaign(&format!("c{}", entries.len()), json!({"ends_at": ends_at}), &["u"]).await;
+        entries.push(deployment.count(&("expiry",)).await);
     }
     assert_eq!(entries, [1, 1, 1, 2]);
 }

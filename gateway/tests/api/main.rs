@@ -2,12 +2,14 @@
 //!
 //! Nodes run on the embedded store, or on FoundationDB when `KUPON_TEST_FDB` names a cluster file.
 
+mod archive;
 mod bad_input;
 mod binary;
 mod cache;
 mod catalog;
 mod cluster;
 mod cluster_faults;
+mod demands;
 mod docs;
 mod harness;
 mod imports;
@@ -17,3 +19,5 @@ mod races;
 mod roles;
 mod terms;
 mod top_sellers;
+mod upgrade;
+mod winning;

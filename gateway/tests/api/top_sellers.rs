@@ -25,7 +25,11 @@ async fn has_ranks(node: &Api, query: &str, expected: &[(&str, f64)]) -> bool {
         && column(&items, "score").iter().zip(expected).all(is_near)
 }
 
-pub async fn ranks(node: &Api, query: &str, expected: &[(&str, f64)]) {
+pub async fn product_ids(node: &Api, query: &str) -> Vec<Value> {
+    column(&node.all(&format!("/v1/top-sellers?{query}")).await, "product_id")
+}
+
+async fn ranks(node: &Api, query: &str, expected: &[(&str, f64)]) {
     eventually(&format!("{query} ranks {expected:?}"), async || has_ranks(node, query, expected).await).await;
 }
 

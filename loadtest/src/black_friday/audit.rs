@@ -9,7 +9,7 @@ use reqwest::Method;
 use serde::Deserialize;
 use std::collections::{BTreeMap, HashMap};
 
-const READS_AT_ONCE: usize = 32;
+pub const READS_AT_ONCE: usize = 32;
 
 pub struct Ending<'a> {
     user: &'a str,

@@ -1,6 +1,8 @@
 //! The shoppers of a made-up day. Each visit prices its basket a few times, and some then check out.
+//! Some also collect a coupon, or spin the wheel.
 
 use super::book::{Book, Step};
+use super::giveaways::Giveaways;
 use super::promotions::Promotions;
 use super::{Plan, Shape};
 use crate::engine::{Kind, Outcome, Request, Script};
@@ -14,6 +16,8 @@ const BASKETS_A_VISIT: u32 = 5;
 /// Fifteen minutes.
 const VISITS_A_DAY: u32 = 96;
 const CHECKOUT_SHARE: f64 = 0.2;
+const COLLECT_SHARE: f64 = 0.05;
+const SPIN_SHARE: f64 = 0.05;
 const HOLD_SHARE: f64 = 0.5;
 const HOLD_SECONDS: u64 = 10;
 const PAYMENT_TIME_MAX: Duration = Duration::from_secs(3);
@@ -33,6 +37,8 @@ enum Next {
     Place { coupons: Vec<String>, holds: bool },
     Confirm,
     Cancel,
+    Collect,
+    Spin,
 }
 
 #[derive(Deserialize)]
@@ -52,6 +58,7 @@ struct Offer {
 
 pub struct Day<'a> {
     pub book: Book,
+    pub giveaways: Giveaways,
     plan: &'a Plan,
     shape: Shape,
     /// Order ids start with it.
@@ -66,11 +73,12 @@ pub struct Day<'a> {
 }
 
 impl<'a> Day<'a> {
-    pub fn new(plan: &'a Plan, shape: Shape, promotions: &Promotions) -> Self {
+    pub fn new(plan: &'a Plan, shape: Shape, promotions: &Promotions, giveaways: Giveaways) -> Self {
         let (name, rng) = (promotions.rush_id.clone(), StdRng::seed_from_u64(plan.seed));
         let (book, agenda) = Default::default();
         let mut day = Self {
             book,
+            giveaways,
             plan,
             shape,
             name,
@@ -119,6 +127,11 @@ impl<'a> Day<'a> {
         let user = User(scatter((self.rng.random::<f64>().powi(3) * users as f64) as u64, users));
         let baskets = self.rng.random_range(1..2 * BASKETS_A_VISIT);
         self.arrive(at, user, Next::Basket { left: baskets - 1, gap: self.plan.duration / VISITS_A_DAY / baskets });
+        for (share, next) in [(COLLECT_SHARE, Next::Collect), (SPIN_SHARE, Next::Spin)] {
+            // An eager shopper taps up to three times at once.
+            let taps = if self.rng.random_bool(share) { self.rng.random_range(1..=3) } else { 0 };
+            (0..taps).for_each(|_| self.arrive(at, user, next.clone()));
+        }
         self.next_arrival = self.arrival_after(at);
     }
 
@@ -180,6 +193,16 @@ impl Script for Day<'_> {
                 request.body.push(b'}');
                 Kind::Checkout
             }
+            Next::Collect => {
+                _ = write!(request.path, "/v1/users/{user}/coupons");
+                _ = write!(request.body, r#"{{"type":"{}"}}"#, self.giveaways.collect_id);
+                Kind::Collect
+            }
+            Next::Spin => {
+                request.method = "PUT";
+                _ = write!(request.path, "/v1/users/{user}/wheels/{}/spins/{number}", self.giveaways.prize_id);
+                Kind::Spin
+            }
             step => {
                 let step = if matches!(step, Next::Confirm) { "confirm" } else { "cancel" };
                 _ = write!(request.path, "/v1/users/{user}/orders/{}/{step}", self.order_id(&visit));
@@ -192,6 +215,8 @@ impl Script for Day<'_> {
     fn hear(&mut self, visit: Visit, outcome: Outcome, now: Duration) {
         let step = match visit.next {
             Next::Basket { .. } => None,
+            Next::Collect => return self.giveaways.note(visit.user, None, outcome),
+            Next::Spin => return self.giveaways.note(visit.user, Some(visit.number), outcome),
             Next::Place { .. } => Some(Step::Place),
             Next::Confirm => Some(Step::Confirm),
             Next::Cancel => Some(Step::Cancel),

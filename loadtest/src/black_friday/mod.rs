@@ -4,6 +4,7 @@ mod audit;
 mod book;
 mod charts;
 mod day;
+mod giveaways;
 mod page;
 mod promotions;
 mod recorded;
@@ -16,6 +17,7 @@ use crate::measure::{self, OPEN_CONNECTIONS, positive_count};
 use crate::{check_writable, parse_duration, seed};
 use anyhow::{Context, Result, ensure};
 use day::Day;
+use giveaways::Giveaways;
 use promotions::Promotions;
 use recorded::Recording;
 use report::{Report, Thresholds};
@@ -60,7 +62,8 @@ struct Plan {
     /// The column of --shape that holds the load [default: the one after `hour`]
     #[arg(long, requires = "shape")]
     column: Option<String>,
-    /// The limit of the midnight coupon, for which five times as many shoppers race, or all
+    /// The limit of the midnight coupon, for which five times as many shoppers race, or all. Also that of the
+    /// coupon to collect, and the stock of the wheel's prize
     #[arg(long, default_value = "1000", value_parser = parse_count)]
     rush: u64,
     /// The users who are issued a campaign from 09:00 on, or all
@@ -103,16 +106,18 @@ pub async fn run(options: Options) -> Result<bool> {
         Traffic::Recorded(mut recording) => (measure::send(target, connections, &mut recording)?, recording.book, None),
         Traffic::Day(shape) => {
             let promotions = Promotions::prepare(&api, plan).await?;
-            let (bulk, mut day) = (promotions.issue_later(&api), Day::new(plan, shape, &promotions));
+            let giveaways = Giveaways::prepare(&api, plan.rush).await?;
+            let (bulk, mut day) = (promotions.issue_later(&api), Day::new(plan, shape, &promotions, giveaways));
             let record = measure::send(target, connections, &mut day)?;
-            (record, day.book, Some((bulk.await?, promotions)))
+            (record, day.book, Some((bulk.await?, promotions, day.giveaways)))
         }
     };
     eprintln!("Auditing {} orders; a node that is down gets a minute to come back", book.orders.len());
     let mut report = Report::new(&record, book.orders.len(), promotions.as_ref().map(|_| plan.duration));
     let audit = async {
         let (endings, mut violations) = audit::run(&api, &book).await?;
-        if let Some((bulk, promotions)) = promotions {
+        if let Some((bulk, promotions, giveaways)) = promotions {
+            report.giveaways = Some(giveaways.audit(&api, &mut violations).await?);
             report.promotions = Some(promotions.audit(&api, &endings, bulk, &mut violations).await?);
         }
         anyhow::Ok(violations)

@@ -1,5 +1,6 @@
 //! A run's results and its verdict. As JSON it is the report file.
 
+use super::giveaways::Given;
 use super::promotions::Outcomes;
 use crate::engine::{Counts, Figures, Kind, Record, Second};
 use crate::table;
@@ -39,6 +40,7 @@ pub struct Report {
     pub requests: BTreeMap<Kind, Figures>,
     pub first_failure: Option<String>,
     pub promotions: Option<Outcomes>,
+    pub giveaways: Option<Given>,
     pub thresholds: Vec<Check>,
     pub orders_audited: usize,
     pub violations: Vec<String>,
@@ -72,6 +74,7 @@ impl Report {
             requests: record.by_kind(),
             first_failure: record.first_failure.clone(),
             promotions: None,
+            giveaways: None,
             thresholds: Vec::new(),
             orders_audited,
             violations: Vec::new(),
@@ -139,6 +142,14 @@ impl Report {
                 None => (true, format!("The bulk issue gave {bulk_coupons} coupons in {bulk_seconds:.1} s.")),
             });
         }
+        findings.extend(self.giveaways.iter().map(|Given { limit, collected, spins, prizes }| {
+            (
+                true,
+                format!(
+                    "Shoppers collected {collected} of {limit} coupons, and won {prizes} of {limit} in {spins} spins."
+                ),
+            )
+        }));
         findings.extend(self.thresholds.iter().map(|check| (check.passed, check.to_string())));
         findings.extend(self.first_failure.iter().map(|cause| (false, format!("The first failure: {cause}"))));
         findings.push(match (&self.audit_failure, self.violations.len()) {

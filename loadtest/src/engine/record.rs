@@ -14,6 +14,8 @@ pub enum Kind {
     Checkout,
     /// Confirming, cancelling or refunding one.
     FollowUp,
+    Collect,
+    Spin,
     Other,
 }
 
@@ -69,6 +71,8 @@ impl Kind {
             Self::Basket => "baskets",
             Self::Checkout => "checkouts",
             Self::FollowUp => "follow-ups",
+            Self::Collect => "collects",
+            Self::Spin => "spins",
             Self::Other => "others",
         }
     }

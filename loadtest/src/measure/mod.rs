@@ -1,5 +1,6 @@
 //! `loadtest measure`: one kind of work at a time, against a seeded deployment.
 
+mod archive;
 mod baskets;
 mod checkouts;
 mod pace;
@@ -35,6 +36,8 @@ enum Work {
     Sellers,
     /// Imports a campaign into existing wallets, beside baskets at --rate
     Issue,
+    /// Ends a campaign, beside baskets at --rate. Start the nodes with --archive-after 0s
+    Archive,
 }
 
 #[derive(clap::Args)]
@@ -45,7 +48,7 @@ pub struct Options {
     #[command(flatten)]
     market: Market,
     /// Requests a second, in an open loop [default: as many as are answered]
-    #[arg(long, value_parser = positive_count, required_if_eq("work", "issue"))]
+    #[arg(long, value_parser = positive_count, required_if_eq_any([("work", "issue"), ("work", "archive")]))]
     rate: Option<u64>,
     #[arg(long, default_value = "10s", value_parser = crate::parse_duration)]
     duration: Duration,
@@ -58,6 +61,9 @@ pub struct Options {
     /// The orders to prepare coupons for, or the users to issue to
     #[arg(long, default_value = "250k", value_parser = positive_count)]
     count: u64,
+    /// The coupons that each of those users has to archive
+    #[arg(long, default_value = "1", value_parser = positive_count)]
+    each: u64,
 }
 
 pub fn positive_count(text: &str) -> Result<u64, String> {
@@ -134,6 +140,16 @@ pub async fn run(options: Options) -> Result<bool> {
             let baskets = |pace| Baskets::new(market, hot, pace);
             let (issued, record) = issue_beside(target, users, baskets, pace.rate.unwrap_or(1.0)).await?;
             println!("Issued {users} coupons, {issued:.0} a second");
+            record
+        }
+        Work::Archive => {
+            warm(hot)?;
+            let baskets = |pace| Baskets::new(market, hot, pace);
+            let (moved, [calm, record]) = archive::archive_beside(target, (users, options.each), baskets, pace).await?;
+            let (coupons, calm_p99) = (users * options.each, calm.of(engine::Kind::Basket).p99_ms);
+            println!(
+                "Archived {coupons} coupons, {moved:.0} a second. Just before, baskets had a p99 of {calm_p99:.2} ms"
+            );
             record
         }
     };

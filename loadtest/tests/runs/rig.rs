@@ -20,6 +20,7 @@ pub const LEASE: Duration = Duration::from_secs(2);
 pub struct InProcess {
     nodes: [Option<Running>; NODES],
     stores: [(Store, Arc<Faults>); NODES],
+    archive: Store,
     unfenced: bool,
     peer_cut: Cut,
     folder: tempfile::TempDir,
@@ -45,7 +46,14 @@ impl InProcess {
         let folder = tempfile::tempdir().unwrap();
         let store = testing::fresh_store(folder.path());
         let stores = std::array::from_fn(|node| faulty::wrap(&store, node as u64));
-        let rig = Self { nodes: Default::default(), stores, unfenced, peer_cut: Cut::default(), folder };
+        let rig = Self {
+            nodes: Default::default(),
+            stores,
+            archive: testing::fresh_archive(folder.path()),
+            unfenced,
+            peer_cut: Cut::default(),
+            folder,
+        };
         rig.faults().for_each(|faults| faults.set_rate(fault_rate));
         rig.faults().for_each(|faults| faults.set_active_region(PRIMARY_ZONE));
         rig
@@ -74,8 +82,11 @@ impl Rig for InProcess {
             Proxy::start(peer_port.local_addr()?, Some(node), Arc::new(|_| None), self.peer_cut.clone()).await?;
         let settings =
             Settings { admin_key: Some(Secret(ADMIN_KEY.into())), unfenced: self.unfenced, ..Settings::default() };
-        let storage =
-            Storage { live: self.stores[node].0.clone(), derived_folder: self.folder.path().join(node_name(node)) };
+        let storage = Storage {
+            archive: self.archive.clone(),
+            live: self.stores[node].0.clone(),
+            derived_folder: self.folder.path().join(node_name(node)),
+        };
         let address = proxy.address.to_string();
         let start = async move {
             let peering = Some(Peering { listener: tokio::net::TcpListener::from_std(peer_port)?, address });

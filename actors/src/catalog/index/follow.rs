@@ -169,10 +169,10 @@ impl Follower {
     async fn read_on(&mut self) -> Result<bool, Failure> {
         let after = self.bookmark.cursor;
         let read = |transaction| async move { PRODUCT_CHANGES.read(&transaction, after, ENTRIES_A_READ).await };
-        let Reading::Entries { entries, cursor, more } = insist(&self.node, read).await? else {
+        let Reading::Entries { entries, more, .. } = insist(&self.node, read).await? else {
             return Err(Failure::Other("it fell behind the cap of its log"));
         };
-        self.bookmark.advance(&entries, cursor);
+        self.bookmark.advance(&entries);
         let changes: Vec<_> = entries.into_iter().flat_map(|entry| entry.event).collect();
         if !changes.is_empty() {
             self.with_index(move |index| replace(index, &changes)).await?;

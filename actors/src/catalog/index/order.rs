@@ -54,8 +54,12 @@ pub(super) struct Ties<'a> {
 }
 
 impl Ties<'_> {
+    pub fn has_score(&self, key: u64) -> bool {
+        self.board.is_some() && key != u64::MAX
+    }
+
     pub fn by_score(&self, key: u64, [first, second]: [u32; 2]) -> Ordering {
-        let board = self.board.filter(|_| key != u64::MAX);
+        let board = self.board.filter(|_| self.has_score(key));
         board.map_or(Ordering::Equal, |board| board.score(second).cmp(&board.score(first)))
     }
 

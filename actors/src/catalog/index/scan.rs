@@ -9,7 +9,8 @@ use crate::catalog::Catalog;
 use crate::{Listing, TypeEntry};
 use foldhash::HashMap;
 use kupon_domain::Id;
-use std::collections::BTreeMap;
+use roaring::RoaringBitmap;
+use std::{collections::BTreeMap, ops::RangeInclusive};
 use tantivy::DocAddress;
 
 const DOCS_A_BLOCK: usize = 1_024;
@@ -56,6 +57,24 @@ impl<'a> Counts<'a> {
     }
 }
 
+fn priced_within(documents: &RoaringBitmap, prices: &[u64], bounds: &RangeInclusive<u64>) -> Vec<u32> {
+    let (mut docs, mut rest) = (Vec::with_capacity(documents.len() as usize), documents.iter());
+    while let Some(run) = rest.next_range() {
+        docs.extend(*run.start()..run.end() + 1);
+    }
+    if *bounds != (0..=u64::MAX) {
+        // Without a branch, which would be mispredicted for every other product.
+        let (mut kept, least, most) = (0, *bounds.start(), *bounds.end());
+        for at in 0..docs.len() {
+            let (doc, price) = (docs[at], prices[docs[at] as usize]);
+            docs[kept] = doc;
+            kept += usize::from((least <= price) & (price <= most));
+        }
+        docs.truncate(kept);
+    }
+    docs
+}
+
 struct Pager<'a> {
     sort: ProductSort,
     ties: &'a Ties<'a>,
@@ -91,12 +110,17 @@ impl Pager<'_> {
             let by_id = least_rank.is_some_and(|least| u64::from(hit.id_rank) < least);
             by_score.filter(|order| order.is_ne()).map_or(by_id, |order| order.is_lt())
         };
+        // Most products of a long list have never sold, and tie by id alone.
+        let may_beat = |key, doc: u32, last: &Hit| {
+            key < last.key
+                || key == last.key && (columns.id_ranks[doc as usize] < last.id_rank || self.ties.has_score(key))
+        };
         let (mut leaders, mut blocks) = (Leaders::new(self.ties, self.count), docs.chunks(DOCS_A_BLOCK));
         // From both ends in turn: products often arrive in the order asked for, or in its reverse.
         for block in (0..).map_while(|turn| if turn % 2 == 0 { blocks.next() } else { blocks.next_back() }) {
             for &doc in block {
                 let key = key_of(doc as usize);
-                if key >= least_key && leaders.last.is_none_or(|last| key <= last.key) {
+                if key >= least_key && leaders.last.is_none_or(|last| may_beat(key, doc, &last)) {
                     let (number, id_rank) = (columns.numbers[doc as usize], columns.id_ranks[doc as usize]);
                     let hit = Hit { key, number, id_rank, segment, doc };
                     if key > least_key || !is_shown(&hit) {
@@ -121,12 +145,7 @@ impl Snapshot {
     ) -> tantivy::Result<ProductPage> {
         let (selection, mut counts, mut found) = (Selection::new(entry, filter)?, Counts::default(), Vec::new());
         for segment in &self.segments {
-            let (documents, prices) = (selection.documents(segment)?, &segment.columns.prices);
-            let mut docs = Vec::with_capacity(documents.len() as usize);
-            documents.iter().for_each(|doc| docs.push(doc));
-            if selection.prices != (0..=u64::MAX) {
-                docs.retain(|&doc| selection.prices.contains(&prices[doc as usize]));
-            }
+            let docs = priced_within(&selection.documents(segment)?, &segment.columns.prices, &selection.prices);
             if !docs.is_empty() {
                 counts.add(&segment.columns, &docs);
             }

@@ -86,10 +86,10 @@ impl Follower {
             futures::try_join!(SALES.read(&transaction, bookmark.cursor, ENTRIES_A_READ), read_half_life(&transaction))
         };
         let (reading, half_life) = self.node.store.transact(Urgency::within(BULK_PATIENCE), read).await?;
-        let Reading::Entries { entries, cursor, more } = reading else {
+        let Reading::Entries { entries, more, .. } = reading else {
             return Err(layout::unreadable("the start of the record of sales is missing"));
         };
-        bookmark.advance(&entries, cursor);
+        bookmark.advance(&entries);
         let sales: Vec<_> = entries.into_iter().flat_map(|entry| entry.event).collect();
         let numbers = self.node.catalog.numbers.of(sales.iter().map(Sale::product));
         Ok(Sales { numbered: numbers.into_iter().zip(sales).collect(), bookmark, has_more: more, half_life })

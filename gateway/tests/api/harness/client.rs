@@ -143,6 +143,24 @@ impl Api {
         self.put(&format!("/v1/users/{user}/orders/{id}"), order).await
     }
 
+    pub async fn collect(&self, user: &str, type_id: &str) -> Reply {
+        self.post(&format!("/v1/users/{user}/coupons"), json!({"type": type_id})).await
+    }
+
+    pub async fn spin(&self, user: &str, wheel: &str, id: &str) -> Reply {
+        self.send(Method::PUT, &format!("/v1/users/{user}/wheels/{wheel}/spins/{id}"), Vec::new()).await
+    }
+
+    /// Waits until the reply has all of `expected`.
+    pub async fn shows(&self, path: &str, expected: Value) {
+        let (started, mut reply) = (Instant::now(), self.get(path).await);
+        while !contains(&reply.body, &expected) && started.elapsed() < PATIENCE {
+            tokio::time::sleep(Duration::from_millis(25)).await;
+            reply = self.get(path).await;
+        }
+        reply.has(expected);
+    }
+
     pub async fn statuses(&self, user: &str) -> Vec<Value> {
         column(&self.get(&format!("/v1/users/{user}/coupons")).await.is(200).body["items"], "status")
     }

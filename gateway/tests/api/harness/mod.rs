@@ -3,7 +3,7 @@ mod nodes;
 mod process;
 
 pub use client::{Api, Reply};
-pub use nodes::{Deployment, TestNode, single_node};
+pub use nodes::{Deployment, TestNode, keys_under, single_node};
 pub use process::{Process, kupon};
 
 use serde_json::{Value, json};

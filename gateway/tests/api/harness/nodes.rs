@@ -13,6 +13,10 @@ const SHARDS: u16 = 12;
 
 pub struct Deployment {
     pub store: Store,
+    pub archive: Store,
+    /// All nodes share them.
+    pub archive_faults: Arc<Faults>,
+    faulty_archive: Store,
     pub settings: Settings,
     folder: Arc<TempDir>,
 }
@@ -48,7 +52,9 @@ impl Deployment {
         _ = rlimit::increase_nofile_limit(1 << 16);
         let folder = Arc::new(tempfile::tempdir().unwrap());
         let settings = Settings { admin_key: Some(Secret(ADMIN_KEY.into())), ..Settings::default() };
-        Self { store: testing::fresh_store(folder.path()), settings, folder }
+        let archive = testing::fresh_archive(folder.path());
+        let (faulty_archive, archive_faults) = faulty::wrap(&archive, 1);
+        Self { store: testing::fresh_store(folder.path()), archive, archive_faults, faulty_archive, settings, folder }
     }
 
     pub async fn alone(&self) -> TestNode {
@@ -83,7 +89,8 @@ impl Deployment {
 
     pub async fn start(&self, config: Config) -> Result<TestNode, StartError> {
         let (live, faults) = faulty::wrap(&self.store, config.name.bytes().map(u64::from).sum());
-        let storage = Storage { live, derived_folder: self.derived_folder(&config.name) };
+        let storage =
+            Storage { live, archive: self.faulty_archive.clone(), derived_folder: self.derived_folder(&config.name) };
         let node = Node::start(storage, config, self.settings.clone()).await?;
         let server = Server::start(node, listen(([127, 0, 0, 1], 0).into()).unwrap()).unwrap();
         let api = Api::new(format!("http://{}", server.address));

@@ -1,11 +1,19 @@
 //! Where everything is in the store. Keys are FoundationDB tuples; values are versioned records.
 
+mod archive;
+mod catalog;
+mod demands;
+mod shoppers;
+
+pub(crate) use {archive::*, catalog::*, demands::*, shoppers::*};
+
 use kupon_cluster::ShardId;
 use kupon_domain::coupon_type::TypeNumber;
 use kupon_domain::order::{Order, Refund};
-use kupon_domain::wallet::{GrantId, Wallet};
+use kupon_domain::wallet::{GrantId, Parcel, Wallet};
 use kupon_domain::{Id, Timestamp};
-use kupon_store::record::Record;
+use kupon_domain::{relation::Relation, statistics::Figures, wheel::Spins};
+use kupon_store::record::{Record, decode_version_1};
 use kupon_store::tuple::{TuplePack, pack, pack_into, unpack};
 use kupon_store::{Key, KeyRange, StoreError};
 use serde::{Deserialize, Serialize};
@@ -16,9 +24,43 @@ use std::sync::Arc;
 #[serde(transparent)]
 pub(crate) struct Stored<T>(pub Arc<T>);
 
-impl Record for Stored<Wallet> {}
+impl Record for Stored<Wallet> {
+    const VERSION: u8 = 2;
+
+    /// Version 1 knew no archive.
+    fn upgrade(version: u8, payload: &[u8]) -> Result<Self, StoreError> {
+        decode_version_1(version, payload)
+    }
+}
+
 impl Record for Stored<Order> {}
 impl Record for Stored<Refund> {}
+
+/// The same for one that nothing shares.
+#[derive(Serialize, Deserialize)]
+#[serde(transparent)]
+pub(crate) struct Owned<T>(pub T);
+
+impl Record for Owned<Figures> {}
+impl Record for Owned<Parcel> {}
+impl Record for Owned<Relation> {}
+impl Record for Owned<Spins> {}
+
+/// Kept as the JSON that the API takes, so that a new optional field needs no migration.
+#[derive(Clone)]
+pub struct Json<T>(pub T);
+
+impl<T: Serialize> Serialize for Json<T> {
+    fn serialize<S: serde::Serializer>(&self, to: S) -> Result<S::Ok, S::Error> {
+        to.serialize_str(&serde_json::to_string(&self.0).map_err(serde::ser::Error::custom)?)
+    }
+}
+
+impl<'de, T: serde::de::DeserializeOwned> Deserialize<'de> for Json<T> {
+    fn deserialize<D: serde::Deserializer<'de>>(from: D) -> Result<Self, D::Error> {
+        serde_json::from_str(&String::deserialize(from)?).map(Self).map_err(serde::de::Error::custom)
+    }
+}
 
 /// As `pack`, with room from the start, for the keys that every order needs.
 fn pack_quickly(tuple: &impl TuplePack) -> Key {
@@ -50,8 +92,9 @@ pub(crate) fn orders() -> KeyRange {
     KeyRange::under(&("order",))
 }
 
-pub(crate) fn is_order(key: &[u8]) -> bool {
-    unpack::<(String, String, String)>(key).is_ok()
+/// `None` for a refund's key.
+pub(crate) fn user_of_order(key: &[u8]) -> Option<Id> {
+    unpack::<(String, String, String)>(key).ok()?.1.parse().ok()
 }
 
 pub(crate) fn refund(user: &str, order: &str, refund: &str) -> Key {
@@ -70,11 +113,6 @@ pub(crate) fn holds_from(shard: ShardId, deadline: Timestamp) -> KeyRange {
 pub(crate) fn parse_hold(key: &[u8]) -> Result<(Timestamp, Id, Id), StoreError> {
     let (_, _, deadline, user, order): (String, u16, i64, String, String) = unpack(key).map_err(unreadable)?;
     Ok((Timestamp::from_millis(deadline), user.parse().map_err(unreadable)?, order.parse().map_err(unreadable)?))
-}
-
-/// Followed by a versionstamp. Lists users of whom some coupon ends at `due` or later.
-pub(crate) fn expiries(shard: ShardId, due: Timestamp) -> Key {
-    pack(&("expiry", shard.0, due.millis()))
 }
 
 /// Followed by a versionstamp.
@@ -150,23 +188,6 @@ pub(crate) fn job_tallies(id: GrantId) -> Key {
 
 pub(crate) fn job_tally(id: GrantId, user: &str, number: TypeNumber) -> Key {
     pack(&("job-tally", &id.0[..], user, number.0))
-}
-
-pub(crate) fn product(id: &str) -> Key {
-    pack_quickly(&("product", id))
-}
-
-pub(crate) fn products() -> KeyRange {
-    KeyRange::under(&("product",))
-}
-
-/// Empty. It says that the id has been counted.
-pub(crate) fn purchase(id: &str) -> Key {
-    pack_quickly(&("purchase", id))
-}
-
-pub(crate) fn half_life() -> Key {
-    pack(&("half-life",))
 }
 
 pub(crate) fn unreadable(error: impl std::fmt::Display) -> StoreError {

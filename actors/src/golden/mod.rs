@@ -1,19 +1,31 @@
 //! Pins the stored format. A change to the snapshot needs a record version and an upgrade.
 
+mod around_the_core;
+
+use crate::archive::{Expiring, Recipients};
 use crate::catalog::{HalfLifeSetting, ProductChange, ProductRecord, Sale};
-use crate::event::{Event, Events};
-use crate::grant::{Expiring, Tally};
+use crate::demand::{Commission, Interest};
+use crate::event::Event;
+use crate::grant::Tally;
 use crate::job::Queued;
-use crate::layout::{self, Stored};
+use crate::layout::{self, Json, Owned, Stored};
+use crate::statistics::Progress;
 use crate::terms::{Body, Notice, Notices, TypeRecord};
+use crate::win::WheelRecord;
 use crate::*;
+use around_the_core::*;
 use kupon_cluster::ShardId;
 use kupon_domain::catalog::{HalfLife, ProductSpec};
 use kupon_domain::coupon_type::{CouponType, TypeNumber};
+use kupon_domain::demand::DemandTerms;
+use kupon_domain::demand::targeting::{Deed, Goods, Signal, Subject};
 use kupon_domain::group::{Caps, Headroom, Usage};
 use kupon_domain::order::{self, OrderSpec, RefundSpec};
 use kupon_domain::pricing::Holding;
-use kupon_domain::wallet::{Coupon, GrantId, Wallet};
+use kupon_domain::relation::{Relation, Tie};
+use kupon_domain::statistics::{Day, Figures, Scope};
+use kupon_domain::wallet::{Coupon, GrantId, ParcelId, Wallet};
+use kupon_domain::wheel::WheelSpec;
 use kupon_domain::{Id, Money, Timestamp, json};
 use kupon_store::record::{decode, encode};
 use std::sync::Arc;
@@ -58,7 +70,7 @@ fn order_records() -> Vec<(&'static str, Vec<u8>, bytes::Bytes)> {
         ("refund", layout::refund("u", "o", "r"), encode(&Stored(Arc::new(refund)))),
         ("hold", layout::hold(ShardId::of("a longer user id", 1_000), NOW, "u", "o"), Default::default()),
         ("ledger", layout::ledger(), encode(&entry)),
-        ("events", Vec::new(), encode(&Events(events))),
+        ("events", Vec::new(), encode(&events)),
     ]
 }
 
@@ -85,7 +97,7 @@ fn other_records() -> Vec<(&'static str, Vec<u8>, bytes::Bytes)> {
     let error = RowError { row: 7, detail: "bad".into() };
     let job = Job {
         id: GRANT,
-        kind: ImportKind::Coupons,
+        kind: JobKind::Coupons,
         seller: None,
         status: JobStatus::Failed,
         created_at: NOW,
@@ -101,45 +113,29 @@ fn other_records() -> Vec<(&'static str, Vec<u8>, bytes::Bytes)> {
         ("notices", Vec::new(), encode(&notices)),
         ("key", layout::api_key(&key.id()), encode(&key)),
         ("job", layout::job(GRANT), encode(&job)),
-        ("queued", layout::job_queue(), encode(&Queued { id: GRANT, kind: ImportKind::CouponTypes, is_sellers: true })),
+        ("queued", layout::job_queue(), encode(&Queued { id: GRANT, kind: JobKind::CouponTypes, is_sellers: true })),
         ("row error", layout::job_error(GRANT, 7), encode(&error)),
         ("tally", layout::job_tally(GRANT, "u", NUMBER), encode(&Tally(vec![2, 300]))),
-        ("expiring", layout::expiries(ShardId(3), NOW), encode(&Expiring(vec![id("u")]))),
+        ("expiring", layout::expiries(ShardId(3), NOW), encode(&Expiring { users: vec![id("u")], is_exact: true })),
         ("type number", layout::type_number("t"), encode(&NUMBER.0)),
         ("type version", layout::type_version(NUMBER), encode(&2u64)),
         ("format", layout::format(), encode(&FORMAT_VERSION)),
     ]
 }
 
-fn catalog_records() -> Vec<(&'static str, Vec<u8>, bytes::Bytes)> {
-    let spec = br#"{"id": "p", "name": "P", "currency": "TRY", "price": 999, "seller_id": "s", "brand_id": "b",
-        "categories": ["c"], "tags": ["t"], "on_sale": true, "updated_at": "2027-01-01T00:00:00Z"}"#;
-    let product = json::parse::<ProductSpec>(spec).unwrap().into_product(id("p"), None, NOW);
-    let changes = vec![ProductChange::Written(product.clone()), ProductChange::Deleted(id("p"))];
-    let sales = vec![
-        Sale::Sold { product: id("p"), at: NOW, categories: vec![id("c")] },
-        Sale::TakenBack { product: id("p"), at: NOW, categories: vec![id("c")] },
-        Sale::Shelved { product: id("p"), categories: vec![id("c")] },
-    ];
-    vec![
-        ("product", layout::product("p"), encode(&ProductRecord::Listed(product))),
-        ("deleted product", Vec::new(), encode(&ProductRecord::Deleted { seller: Some(id("s")), updated_at: NOW })),
-        ("product changes", Vec::new(), encode(&changes)),
-        ("purchase", layout::purchase("1"), Default::default()),
-        ("sales", Vec::new(), encode(&sales)),
-        ("half-life", layout::half_life(), encode(&HalfLifeSetting(HalfLife::DEFAULT))),
-    ]
-}
-
 #[test]
 fn keys_and_records_keep_their_bytes() {
-    let records = order_records().into_iter().chain(other_records()).chain(catalog_records());
-    let lines = records.map(|(name, key, value)| format!("{name}: {} = {}\n", hex::encode(key), hex::encode(value)));
+    let records =
+        [order_records(), other_records(), catalog_records(), archive_records(), shopper_records(), demand_records()];
+    let lines = records
+        .concat()
+        .into_iter()
+        .map(|(name, key, value)| format!("{name}: {} = {}\n", hex::encode(key), hex::encode(value)));
     insta::assert_snapshot!(lines.collect::<String>());
 }
 
 #[test]
 fn a_record_of_a_later_version_is_refused() {
     assert!(decode::<Stored<Wallet>>(&[1, 0, 0, 0, 0]).is_ok());
-    assert!(decode::<Stored<Wallet>>(&[2, 0, 0, 0, 0]).is_err());
+    assert!(decode::<Stored<Wallet>>(&[3, 0, 0, 0, 0, 0]).is_err());
 }

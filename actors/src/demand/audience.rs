@@ -1,0 +1,75 @@
+//! Chooses whom a demand's coupons go to.
+
+use crate::{Error, Node, PageRequest, ProductFilter, ProductSort, TypeEntry};
+use foldhash::HashMap;
+use kupon_domain::Id;
+use kupon_domain::coupon_type::Attribute;
+use kupon_domain::demand::targeting::{Affinities, Subject, related_subjects};
+use std::{ops::RangeInclusive, sync::Arc};
+
+/// What is read of the seller's signals, and again of all related subjects' together.
+const SIGNALS_A_USER: usize = 40;
+const SIGNALS_READ: RangeInclusive<usize> = 400_000..=3_000_000;
+
+impl Node {
+    /// At most `size` users, all of whom have shown some interest.
+    pub(super) async fn choose_audience(&self, entry: &Arc<TypeEntry>, size: usize) -> Result<Vec<Id>, Error> {
+        let allowance = (size * SIGNALS_A_USER).clamp(*SIGNALS_READ.start(), *SIGNALS_READ.end());
+        let (mut affinities, mut sold) = (Affinities::default(), HashMap::<Subject, u64>::default());
+        if let Some(seller) = entry.terms.seller() {
+            let own = self.read_interest(&Subject::Seller(seller.clone()), allowance).await?;
+            own.sold.into_iter().for_each(|(subject, count)| *sold.entry(subject).or_default() += count);
+            affinities = self.weigh(affinities, own.signals, 1.0).await?;
+        }
+        let related = self.related_to(entry, sold).await?;
+        for (subject, weight) in &related {
+            let signals = self.read_interest(subject, allowance / related.len()).await?.signals;
+            affinities = self.weigh(affinities, signals, *weight).await?;
+        }
+        self.block_in_bulk(move || affinities.keenest(size)).await.ok_or(Error::TimedOut)
+    }
+
+    /// Sorts millions, so it leaves the threads that keep the indexes current.
+    async fn weigh(
+        &self,
+        mut affinities: Affinities,
+        signals: Vec<kupon_domain::demand::targeting::Signal>,
+        weight: f64,
+    ) -> Result<Affinities, Error> {
+        let add = move || {
+            affinities.add(signals, weight);
+            affinities
+        };
+        self.block_in_bulk(add).await.ok_or(Error::TimedOut)
+    }
+
+    /// The brands and categories that the terms name; else those that the seller has sold; else those that it lists.
+    async fn related_to(
+        &self,
+        entry: &Arc<TypeEntry>,
+        sold: HashMap<Subject, u64>,
+    ) -> Result<Vec<(Subject, f64)>, Error> {
+        let named = entry.terms.required_ids().flat_map(|(attribute, ids)| {
+            ids.iter().cloned().filter_map(move |id| match attribute {
+                Attribute::Brand => Some(Subject::Brand(id)),
+                Attribute::Category => Some(Subject::Category(id)),
+                _ => None,
+            })
+        });
+        let named: Vec<_> = named.map(|subject| (subject.clone(), 1 + sold.get(&subject).unwrap_or(&0))).collect();
+        if !named.is_empty() {
+            return Ok(related_subjects(named, true));
+        }
+        if !sold.is_empty() {
+            return Ok(related_subjects(sold, false));
+        }
+        let page = PageRequest { limit: 1, cursor: None };
+        let facets =
+            self.products_of_type(entry.clone(), ProductFilter::default(), ProductSort::Newest, &page).await?.facets;
+        let brands = facets.brands.into_iter().map(|(id, count)| (Subject::Brand(id), count));
+        Ok(related_subjects(
+            brands.chain(facets.categories.into_iter().map(|(id, count)| (Subject::Category(id), count))),
+            false,
+        ))
+    }
+}

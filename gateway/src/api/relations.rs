@@ -1,0 +1,87 @@
+use super::Result;
+use crate::http::body::{JsonBody, NoBody};
+use crate::http::input::{Ids, Query, put_status};
+use crate::http::paging::{self, Page, PageQuery};
+use axum::{Json, extract::State, http::StatusCode};
+use kupon_actors::Node;
+use kupon_domain::relation::{Relation, RelationSpec, Tie};
+use kupon_domain::{Id, Timestamp};
+use serde::Serialize;
+use utoipa::ToSchema;
+
+#[derive(Serialize, ToSchema)]
+#[schema(as = Relation)]
+pub struct RelationReply {
+    user_id: Id,
+    kind: Id,
+    target: Id,
+    at: Timestamp,
+    expires_at: Option<Timestamp>,
+    #[schema(value_type = Option<Object>)]
+    data: Option<serde_json::Value>,
+}
+
+impl From<Relation> for RelationReply {
+    fn from(Relation { tie: Tie { user, kind, target }, at, expires_at, data }: Relation) -> Self {
+        Self { user_id: user, kind, target, at, expires_at, data: data.and_then(|data| data.parse().ok()) }
+    }
+}
+
+/// Kinds such as `follow` (a seller), `favorite` and `view` (a product). The body may be empty.
+#[utoipa::path(
+    put, path = "/v1/users/{user}/relations/{kind}/{target}", tag = "relations", request_body = Option<RelationSpec>,
+    params(("user" = String, Path), ("kind" = String, Path), ("target" = String, Path)),
+    responses((status = 201, description = "Created", body = RelationReply), (status = 200, description = "Replaced, or the same", body = RelationReply)),
+)]
+pub async fn put_relation(
+    State(node): State<Node>,
+    Ids([user, kind, target]): Ids<3>,
+    body: JsonBody<1>,
+) -> Result<(StatusCode, Json<RelationReply>)> {
+    let (relation, is_new) = node.put_relation(&Tie { user, kind, target }, body.parse_or_default().await?).await?;
+    Ok((put_status(is_new), Json(relation.into())))
+}
+
+#[utoipa::path(
+    delete, path = "/v1/users/{user}/relations/{kind}/{target}", tag = "relations",
+    params(("user" = String, Path), ("kind" = String, Path), ("target" = String, Path)),
+    responses((status = 204, description = "There is no such relation now")),
+)]
+pub async fn delete_relation(
+    State(node): State<Node>,
+    Ids([user, kind, target]): Ids<3>,
+    _: NoBody,
+) -> Result<StatusCode> {
+    node.delete_relation(&Tie { user, kind, target }).await?;
+    Ok(StatusCode::NO_CONTENT)
+}
+
+/// By target.
+#[utoipa::path(
+    get, path = "/v1/users/{user}/relations/{kind}", tag = "relations",
+    params(("user" = String, Path), ("kind" = String, Path), PageQuery),
+    responses((status = 200, description = "A page of relations", body = Page<RelationReply>)),
+)]
+pub async fn list_relations_of_user(
+    State(node): State<Node>,
+    Ids([user, kind]): Ids<2>,
+    Query(query): Query<PageQuery>,
+) -> Result<Json<Page<RelationReply>>> {
+    let page = paging::request(query.limit, query.cursor.as_deref())?;
+    Ok(Json(node.relations_of_user(&user, &kind, &page).await?.map(RelationReply::from).into()))
+}
+
+/// In a stable order that means nothing.
+#[utoipa::path(
+    get, path = "/v1/relations/{kind}/{target}", tag = "relations",
+    params(("kind" = String, Path), ("target" = String, Path), PageQuery),
+    responses((status = 200, description = "A page of relations", body = Page<RelationReply>)),
+)]
+pub async fn list_relations_to_target(
+    State(node): State<Node>,
+    Ids([kind, target]): Ids<2>,
+    Query(query): Query<PageQuery>,
+) -> Result<Json<Page<RelationReply>>> {
+    let page = paging::request(query.limit, query.cursor.as_deref())?;
+    Ok(Json(node.relations_to(&kind, &target, &page).await?.map(RelationReply::from).into()))
+}

@@ -1,0 +1,114 @@
+use super::Result;
+use crate::http::body::{JsonBody, NoBody};
+use crate::http::input::{Ids, Query, put_status};
+use crate::http::paging::{self, Page, PageQuery};
+use axum::{Extension, Json, extract::State, http::StatusCode};
+use kupon_actors::{Node, Role, WheelStanding, Written};
+use kupon_domain::wheel::{Wheel, WheelSpec};
+use kupon_domain::{Id, Timestamp};
+use serde::Serialize;
+use utoipa::ToSchema;
+
+#[derive(Serialize, ToSchema)]
+#[schema(as = Wheel)]
+pub struct WheelReply {
+    id: Id,
+    prizes: Vec<PrizeReply>,
+    spins_per_day: u32,
+    time_zone: String,
+}
+
+/// A storefront's key sees only the type.
+#[derive(Serialize, ToSchema)]
+#[schema(as = WheelPrize)]
+pub struct PrizeReply {
+    r#type: Option<Id>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    weight: Option<f64>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    stock: Option<u64>,
+    /// How often, so far. Left out in a list.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    won: Option<u64>,
+}
+
+impl WheelReply {
+    fn new(id: Id, Wheel { prizes, spins_per_day, time_zone }: Wheel, won: &[u64], role: &Role) -> Self {
+        let sees_odds = *role != Role::Storefront;
+        let prizes = prizes.into_iter().enumerate().map(|(at, prize)| PrizeReply {
+            r#type: prize.type_id,
+            weight: sees_odds.then_some(prize.weight),
+            stock: prize.stock.filter(|_| sees_odds),
+            won: won.get(at).copied().filter(|_| sees_odds),
+        });
+        Self { id, prizes: prizes.collect(), spins_per_day, time_zone }
+    }
+}
+
+/// By id.
+#[utoipa::path(
+    get, path = "/v1/wheels", tag = "wheels", params(PageQuery),
+    responses((status = 200, description = "A page of wheels", body = Page<WheelReply>)),
+)]
+pub async fn list_wheels(
+    State(node): State<Node>,
+    Extension(role): Extension<Role>,
+    Query(query): Query<PageQuery>,
+) -> Result<Json<Page<WheelReply>>> {
+    let wheels = node.wheels(&paging::request(query.limit, query.cursor.as_deref())?).await?;
+    Ok(Json(wheels.map(|(id, wheel)| WheelReply::new(id, wheel, &[], &role)).into()))
+}
+
+#[utoipa::path(
+    get, path = "/v1/wheels/{id}", tag = "wheels", params(("id" = String, Path)),
+    responses((status = 200, description = "The wheel", body = WheelReply)),
+)]
+pub async fn get_wheel(
+    State(node): State<Node>,
+    Extension(role): Extension<Role>,
+    Ids([id]): Ids<1>,
+) -> Result<Json<WheelReply>> {
+    let WheelStanding { id, wheel, won, .. } = node.wheel(&id).await?;
+    Ok(Json(WheelReply::new(id, wheel, &won, &role)))
+}
+
+/// Creates a wheel, or replaces it. What has been won still counts against a prize's stock.
+#[utoipa::path(
+    put, path = "/v1/wheels/{id}", tag = "wheels", request_body = WheelSpec, params(("id" = String, Path)),
+    responses((status = 201, description = "Created", body = WheelReply), (status = 200, description = "Replaced, or the same", body = WheelReply)),
+)]
+pub async fn put_wheel(
+    State(node): State<Node>,
+    Extension(role): Extension<Role>,
+    Ids([id]): Ids<1>,
+    body: JsonBody<1>,
+) -> Result<(StatusCode, Json<WheelReply>)> {
+    let (WheelStanding { id, wheel, won, .. }, written) =
+        node.put_wheel(&id, &body.parse_into(WheelSpec::check).await?).await?;
+    Ok((put_status(written == Written::Created), Json(WheelReply::new(id, wheel, &won, &role))))
+}
+
+#[derive(Serialize, ToSchema)]
+#[schema(as = Spin)]
+pub struct SpinReply {
+    /// The type of the coupon that is now in the wallet.
+    prize: Option<Id>,
+    /// Where the wheel stops, among its prizes. Null if none was left in the draw.
+    position: Option<u32>,
+    at: Timestamp,
+}
+
+/// The same spin id always gives the same prize, once.
+#[utoipa::path(
+    put, path = "/v1/users/{user}/wheels/{id}/spins/{spin}", tag = "wheels",
+    params(("user" = String, Path), ("id" = String, Path), ("spin" = String, Path)),
+    responses((status = 201, description = "Spun", body = SpinReply), (status = 200, description = "Spun before", body = SpinReply)),
+)]
+pub async fn spin_wheel(
+    State(node): State<Node>,
+    Ids([user, id, spin]): Ids<3>,
+    _: NoBody,
+) -> Result<(StatusCode, Json<SpinReply>)> {
+    let (outcome, is_new) = node.spin(user, id, spin).await?;
+    Ok((put_status(is_new), Json(SpinReply { prize: outcome.prize, position: outcome.position, at: outcome.at })))
+}

@@ -1,0 +1,71 @@
+//! A campaign's coupons on their way to the archive, beside baskets.
+
+use super::{Baskets, OPEN_CONNECTIONS, Pace, fresh_name, send};
+use crate::api::{Api, Target};
+use crate::engine::Record;
+use crate::market::{self, User};
+use crate::seed;
+use anyhow::{Result, ensure};
+use serde_json::json;
+use std::sync::atomic::Ordering::Relaxed;
+use std::time::{Duration, Instant};
+
+const COUNTER: &str = "kupon_archived_coupons_total";
+const STALL_MAX: Duration = Duration::from_secs(20);
+/// What the campaign's end allows for issuing its coupons, and for the store to settle after that.
+const ISSUED_A_SECOND_MIN: u64 = 50_000;
+const SETTLING_TIME: Duration = Duration::from_secs(2);
+
+async fn archived(nodes: &[Api]) -> Result<u64> {
+    Ok(futures::future::try_join_all(nodes.iter().map(|node| node.counter(COUNTER))).await?.into_iter().sum())
+}
+
+/// From the first coupon's move to the last's, give or take one look.
+async fn coupons_a_second(nodes: &[Api], before: u64, count: u64) -> Result<f64> {
+    let (mut moved, mut started, mut progressed) = (0, Instant::now(), Instant::now());
+    while moved < count {
+        started = if moved == 0 { Instant::now() } else { started };
+        tokio::time::sleep(Duration::from_millis(100)).await;
+        let now_moved = archived(nodes).await? - before;
+        progressed = if now_moved > moved { Instant::now() } else { progressed };
+        moved = now_moved;
+        ensure!(
+            progressed.elapsed() < STALL_MAX,
+            "{moved} of {count} coupons moved; name every node, and start them with --archive-after 0s"
+        );
+    }
+    Ok(count as f64 / started.elapsed().as_secs_f64())
+}
+
+/// Gives `each` coupons that end at one moment to the first `users`. Returns the coupons archived a
+/// second, and the baskets before that moment and after it.
+pub async fn archive_beside(
+    target: &Target,
+    (users, each): (u64, u64),
+    baskets: impl Fn(Pace) -> Baskets,
+    quiet: Pace,
+) -> Result<(f64, [Record; 2])> {
+    let nodes: Vec<_> = target.urls.iter().map(|url| Api::new(url.as_str(), &target.key)).collect::<Result<_>>()?;
+    let (api, ids) = (target.api()?, Vec::from_iter((0..each).map(|_| fresh_name("brief"))));
+    let lifetime =
+        Duration::from_millis(1_000 * users * each.isqrt() / ISSUED_A_SECOND_MIN) + SETTLING_TIME + quiet.duration;
+    let (end, ends_at, before) = (Instant::now() + lifetime, crate::now().plus(lifetime), archived(&nodes).await?);
+    seed::import_types(
+        &api,
+        ids.iter().map(|id| market::campaign(id, json!({"min_spend": 1_000_000, "ends_at": ends_at}))),
+    )
+    .await?;
+    api.import("coupons", seed::audience((0..users).flat_map(|user| ids.iter().map(move |id| (User(user), id)))))
+        .await?;
+    ensure!(Instant::now() < end, "the coupons ended before all were issued");
+    tokio::time::sleep_until((end - quiet.duration).into()).await;
+    let calm = send(target, OPEN_CONNECTIONS, &mut baskets(Pace { duration: end - Instant::now(), ..quiet.clone() }))?;
+    let stop = quiet.stop.clone();
+    let watch = tokio::spawn(async move {
+        let rate = coupons_a_second(&nodes, before, users * each).await;
+        stop.store(true, Relaxed);
+        rate
+    });
+    let beside = send(target, OPEN_CONNECTIONS, &mut baskets(Pace { duration: Duration::MAX, ..quiet }))?;
+    Ok((watch.await??, [calm, beside]))
+}
