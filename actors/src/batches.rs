@@ -1,6 +1,8 @@
 //! Cuts many rows into transactions, and keeps a few of those in flight.
 
+use crate::node::BULK_PATIENCE;
 use futures::{StreamExt, TryStreamExt, stream};
+use kupon_store::{Priority, Store, StoreError, Transaction, Urgency};
 
 const ROWS_MAX: usize = 2_048;
 const BYTES_AIM: usize = 300_000;
@@ -25,7 +27,32 @@ pub(crate) fn cut<T>(
     rows.chunk_by(stays).collect()
 }
 
-/// The outcomes, in order.
-pub(crate) async fn run<T, E>(batches: Vec<impl Future<Output = Result<T, E>>>) -> Result<Vec<T>, E> {
-    stream::iter(batches).buffered(AT_ONCE).try_collect().await
+/// Returns all that `write` returns, in order.
+pub(crate) async fn write<'a, T: Sync, O, F: Future<Output = Result<Vec<O>, StoreError>>>(
+    store: &Store,
+    batches: Vec<&'a [T]>,
+    write: impl Fn(Transaction, &'a [T]) -> F,
+) -> Result<Vec<O>, StoreError> {
+    let runs: Vec<_> = batches.into_iter().map(|batch| write_one(store, batch, &write)).collect();
+    stream::iter(runs).buffered(AT_ONCE).try_concat().await
+}
+
+/// A row can bring along far more than its own size, so a batch that turns out too large goes in halves.
+async fn write_one<'a, T, O, F: Future<Output = Result<Vec<O>, StoreError>>>(
+    store: &Store,
+    mut rest: &'a [T],
+    write: &impl Fn(Transaction, &'a [T]) -> F,
+) -> Result<Vec<O>, StoreError> {
+    let (mut outcomes, mut rows_max) = (Vec::new(), rest.len());
+    while !rest.is_empty() {
+        let (rows, later) = rest.split_at(rows_max.min(rest.len()));
+        match store.transact(Urgency::within(BULK_PATIENCE).at(Priority::Bulk), |it| write(it, rows)).await {
+            Err(StoreError::TooLarge(_)) if rows.len() > 1 => rows_max = rows.len() / 2,
+            written => {
+                outcomes.extend(written?);
+                rest = later;
+            }
+        }
+    }
+    Ok(outcomes)
 }

@@ -52,7 +52,10 @@ impl Error {
     pub(crate) fn is_transient(&self) -> bool {
         match self {
             Self::Store(error) => !matches!(error, StoreError::TooLarge(_) | StoreError::Unreadable(_)),
-            other => matches!(other, Self::Overloaded(_) | Self::NoOwner(_) | Self::TimedOut | Self::Rebuilding(_)),
+            other => matches!(
+                other,
+                Self::Overloaded(_) | Self::NoOwner(_) | Self::TimedOut | Self::Rebuilding(_) | Self::WrongArchive(_)
+            ),
         }
     }
 }

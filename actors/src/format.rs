@@ -6,6 +6,7 @@ use crate::event::goods_bought;
 use crate::layout::{self, Stored};
 use crate::statistics::Progress;
 use crate::{Clock, StartError};
+use kupon_cluster::{Config, running_members};
 use kupon_domain::order::Order;
 use kupon_store::{Priority, Store, StoreError, Transaction, Urgency, log::Cursor};
 use std::time::Duration;
@@ -16,8 +17,16 @@ const PATIENCE: Duration = Duration::from_secs(30);
 const ORDERS_A_STEP: usize = 2_000;
 const ORDER_BYTES_A_STEP: usize = 500_000;
 
-pub(crate) async fn prepare(store: &Store, clock: &Clock) -> Result<(), StartError> {
+pub(crate) async fn prepare(store: &Store, clock: &Clock, config: &Config) -> Result<(), StartError> {
     let urgency = || Urgency::within(PATIENCE).at(Priority::Control);
+    let read = |transaction: Transaction| async move { transaction.load::<u32>(&layout::format()).await };
+    if config.peering.is_some() && store.transact(urgency(), read).await? == Some(1) {
+        // They would go on taking orders that the migration has passed.
+        let running = running_members(store, config.lease_duration).await?;
+        if !running.is_empty() && store.transact(urgency(), read).await? == Some(1) {
+            return Err(StartError::EarlierReleaseRuns(running.join(", ")));
+        }
+    }
     let stamp = |transaction: Transaction| async move {
         let stored = transaction.load::<u32>(&layout::format()).await?;
         if stored == Some(1) {

@@ -47,7 +47,9 @@ pub struct Settings {
     /// How long after its end a coupon moves to the archive, and how long it stays there.
     pub archive_after: Duration,
     pub keep_archive: Duration,
-    /// Pairs the live store with this archive, even if it has used another.
+    /// The most coupons that move in a second while this node serves shoppers.
+    pub archive_rate: u32,
+    /// Takes the archive as it is, even if it lacks what the live store has put there.
     pub adopts_archive: bool,
     /// Replaces the stored one at the start.
     pub half_life: Option<HalfLife>,
@@ -70,6 +72,7 @@ impl Default for Settings {
             log_caps: kupon_store::log::Caps { age: Duration::from_secs(3 * 24 * 3_600), bytes: 1 << 30 },
             archive_after: Duration::from_secs(30 * 24 * 3_600),
             keep_archive: Duration::from_secs(3_653 * 24 * 3_600),
+            archive_rate: 60_000,
             adopts_archive: false,
             half_life: None,
             bulk_runtime: None,
@@ -92,6 +95,8 @@ impl Settings {
 pub enum StartError {
     #[error("the store has format {0}, and this release reads up to {FORMAT_VERSION}; run a newer release")]
     NewerFormat(u32),
+    #[error("the store has to be brought to format {FORMAT_VERSION}; first stop the nodes of the earlier release: {0}")]
+    EarlierReleaseRuns(String),
     #[error(transparent)]
     Join(#[from] JoinError),
     #[error(transparent)]
@@ -138,7 +143,7 @@ impl Node {
         settings: Settings,
     ) -> Result<Self, StartError> {
         let Storage { live: store, archive, derived_folder } = storage;
-        format::prepare(&store, &settings.clock).await?;
+        format::prepare(&store, &settings.clock, &config).await?;
         if let Some(half_life) = settings.half_life {
             catalog::store_half_life(&store, half_life).await?;
         }

@@ -12,7 +12,7 @@ use kupon_domain::demand::targeting::{Deed, Goods, Signal};
 use kupon_domain::relation::{FAVORITE, FOLLOW, Relation, RelationSpec, Tie};
 use kupon_store::{Key, KeyRange, Priority, StoreError, Transaction, Urgency, background, record::encode};
 
-const EXPIRED_A_ROUND: usize = 500;
+const EXPIRED_A_ROUND: usize = 400;
 
 /// `None` deletes.
 type Write<'a> = (&'a Tie, Option<&'a RelationSpec>);
@@ -61,14 +61,8 @@ impl Node {
                 + tie.target.len()
                 + spec.and_then(RelationSpec::data_text).map_or(0, |it| it.len()))
         };
-        let load = async |batch: &[Write]| {
-            let write =
-                |transaction: Transaction| async move { self.write_relations(&transaction, batch).await.map(drop) };
-            self.store.transact(Urgency::within(BULK_PATIENCE).at(Priority::Bulk), write).await
-        };
-        Ok(batches::run(batches::cut(&writes, bytes, |a, b| a.0 == b.0).into_iter().map(load).collect())
-            .await
-            .map(drop)?)
+        let write = |transaction, batch| async move { self.write_relations(&transaction, batch).await };
+        Ok(batches::write(&self.store, batches::cut(&writes, bytes, |a, b| a.0 == b.0), write).await.map(drop)?)
     }
 
     /// Deletes some that have expired, and says whether more have.

@@ -16,7 +16,7 @@ mod view;
 pub use admin::{AdminError, Move};
 pub use peer::CallError;
 pub use records::{Epoch, Member, ShardId, Tenure};
-pub use view::{NodeState, View};
+pub use view::{NodeState, View, running_members};
 
 use async_trait::async_trait;
 use bytes::Bytes;

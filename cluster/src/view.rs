@@ -31,6 +31,18 @@ async fn load_all<R: Record>(transaction: &Transaction, range: KeyRange) -> Resu
     transaction.scan(range).await?.iter().map(|(_, value)| decode(value)).collect()
 }
 
+/// The members whose heartbeats go on over `duration`.
+pub async fn running_members(store: &Store, duration: Duration) -> Result<Vec<String>, StoreError> {
+    let before = View::read(store, duration).await?;
+    if !before.members.is_empty() {
+        tokio::time::sleep(duration).await;
+    }
+    let after = View::read(store, duration).await?;
+    let earlier = |name: &str| before.members.iter().position(|it| it.name == name).map(|at| before.beats[at]);
+    let running = after.members.iter().zip(&after.beats).filter(|(member, beat)| earlier(&member.name) != Some(**beat));
+    Ok(running.map(|(member, _)| member.name.clone()).collect())
+}
+
 impl View {
     pub(crate) async fn read(store: &Store, patience: Duration) -> Result<Self, StoreError> {
         let urgency = Urgency::within(patience).at(Priority::Control);

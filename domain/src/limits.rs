@@ -18,3 +18,4 @@ pub const TOP_SELLERS_MAX: usize = 100;
 pub const AUDIENCE_MAX: u64 = 2_000_000;
 pub const WHEEL_PRIZES_MAX: usize = 100;
 pub const RELATION_DATA_BYTES_MAX: usize = 2_048;
+pub const DEMAND_TERMS_BYTES_MAX: usize = 8 << 20;

@@ -230,6 +230,6 @@ async fn the_targeting_is_scored_against_later_baskets_and_the_archive_is_timed(
     let printed = shop.passes("targeting --baskets recorded.ndjson --split 2045-01-05T00:00:00Z --share 50").await;
     assert!(printed.contains("2 coupons issued") && printed.contains("targeting       50.0%"), "{printed}");
     shop.passes("seed --coupons 2k").await;
-    let printed = shop.passes("measure archive --coupons 2k --rate 20 --duration 6s --each 2").await;
+    let printed = shop.passes("measure archive --coupons 2k --rate 20 --duration 4s --each 2").await;
     assert!(printed.contains("Archived 200 coupons"), "{printed}");
 }

@@ -4,6 +4,7 @@
 //! moment at which the wallet, without those coupons, names it.
 
 mod expiry;
+mod pace;
 mod retire;
 mod sweep;
 
@@ -25,10 +26,12 @@ use std::{collections::BTreeMap, sync::Arc};
 use tokio::sync::OnceCell;
 
 const PURGES_A_ROUND: usize = 16;
+const ADVICE: &str = "point the node at the whole archive, or give up what is missing by --adopt-archive";
 
 pub(crate) struct Archive {
     store: Store,
     is_paired: OnceCell<()>,
+    pace: pace::Pace,
 }
 
 /// The users who have a parcel of one id.
@@ -46,7 +49,7 @@ pub struct ArchivedCoupon {
 
 impl Archive {
     pub fn new(store: Store) -> Self {
-        Self { store, is_paired: OnceCell::new() }
+        Self { store, is_paired: OnceCell::new(), pace: Default::default() }
     }
 
     pub fn failure(&self) -> Option<String> {
@@ -76,19 +79,31 @@ async fn claim(store: &Store, name: u64, replaces: bool) -> Result<(u64, u32), S
     store.transact(Urgency::within(PATIENCE), claim).await
 }
 
+async fn first_whole_parcel(transaction: &Transaction) -> Result<ParcelId, StoreError> {
+    Ok(ParcelId(transaction.load(&layout::first_whole_parcel()).await?.unwrap_or(0)))
+}
+
+async fn give_up_before(transaction: &Transaction, id: ParcelId) -> Result<(), StoreError> {
+    transaction.save(layout::first_whole_parcel(), &first_whole_parcel(transaction).await?.max(id).0);
+    Ok(())
+}
+
 impl Node {
     /// The two stores share a name from the first use on. Another archive would answer as if nothing were in it.
-    async fn archive_store(&self) -> Result<&Store, Error> {
+    pub(crate) async fn archive_store(&self) -> Result<&Store, Error> {
         let pair = async || {
             let (name, format) = claim(&self.archive.store, rand::random(), false).await?;
             if format > FORMAT_VERSION {
                 return Err(Error::WrongArchive(format!("it has format {format}; run a newer release")));
             }
+            if self.settings.adopts_archive {
+                let now = ParcelId::new(self.clock.now(), u32::MAX);
+                let adopt = |transaction: Transaction| async move { give_up_before(&transaction, now).await };
+                self.archive.store.transact(Urgency::within(PATIENCE), adopt).await?;
+            }
             match claim(&self.store, name, self.settings.adopts_archive).await? {
                 (paired, _) if paired == name => Ok(()),
-                _ => Err(Error::WrongArchive(
-                    "earlier coupons went to another; point the node at that, or give it up by --adopt-archive".into(),
-                )),
+                _ => Err(Error::WrongArchive(format!("earlier coupons went to another; {ADVICE}"))),
             }
         };
         self.archive.is_paired.get_or_try_init(pair).await?;
@@ -104,12 +119,22 @@ impl Node {
         let Some(archived) = wallet.archived else {
             return Ok(Vec::new());
         };
-        let range = &layout::parcels(user, self.oldest_parcel_kept());
-        let read = |transaction: Transaction| async move { transaction.scan(range.clone()).await };
-        let stored = self.archive_store().await?.transact(Urgency::within(PATIENCE / 2), read).await?;
-        let mut stored: BTreeMap<_, _> = stored.into_iter().collect();
+        let (oldest, store) = (self.oldest_parcel_kept(), self.archive_store().await?);
+        let read = |transaction: Transaction| async move {
+            futures::try_join!(transaction.scan(layout::parcels(user, oldest)), first_whole_parcel(&transaction))
+        };
+        let (mut stored, first_whole) =
+            store.transact(Urgency::within(PATIENCE / 2), read).await.map(|it| (BTreeMap::from_iter(it.0), it.1))?;
         let (types, mut next, mut coupons) = (self.terms.types(), Some(archived.last), Vec::new());
-        while let Some((id, bytes)) = next.and_then(|id| Some((id, stored.remove(&layout::parcel(user, id))?))) {
+        while let Some(id) = next.filter(|id| *id >= oldest) {
+            let Some(bytes) = stored.remove(&layout::parcel(user, id)) else {
+                if id >= first_whole {
+                    return Err(Error::WrongArchive(format!("it lacks coupons of {user:?}; {ADVICE}")));
+                }
+                let older = stored.range(..layout::parcel(user, id)).next_back();
+                next = older.map(|(key, _)| layout::parse_parcel(key)).transpose()?;
+                continue;
+            };
             let Owned::<Parcel>(parcel) = decode(&bytes)?;
             for (coupon, ends_at) in parcel.coupons.into_iter().rev() {
                 let entry = types.get(coupon.type_number).ok_or(Error::TimedOut)?.clone();
@@ -160,6 +185,7 @@ impl Node {
                 let id = layout::parse_purge(&key)?;
                 decode::<Recipients>(&value)?.0.iter().for_each(|user| transaction.clear(layout::parcel(user, id)));
                 transaction.clear(key);
+                give_up_before(&transaction, ParcelId(id.0 + 1)).await?;
             }
             Ok(page.more)
         };

@@ -19,7 +19,7 @@ use tokio::time::{sleep, timeout};
 const INTERVAL: Duration = Duration::from_secs(1);
 const PAUSE_AFTER_FAILURE: Duration = Duration::from_secs(3);
 const GRAIN_MAX: Duration = Duration::from_secs(3_600);
-const SHARDS_AT_ONCE: usize = 2;
+const SHARDS_AT_ONCE: usize = 4;
 const ENTRIES_A_READ: usize = 128;
 /// Few, since a checkout of any of them waits for the batch.
 const USERS_A_BATCH: usize = 128;
@@ -31,6 +31,9 @@ const LONG_WALLET_BYTES: usize = kupon_store::VALUE_BYTES_MAX / 2;
 type Visit = (Id, Option<Timestamp>);
 
 pub(crate) async fn sweep_forever(node: Node) {
+    while node.settings.adopts_archive && node.archive_store().await.is_err() {
+        sleep(PAUSE_AFTER_FAILURE).await;
+    }
     loop {
         let shards: Vec<_> = node.shards.running().map(|shard| shard.tenure.shard).collect();
         let sweeps = stream::iter(shards.clone()).map(|shard| node.sweep_shard(shard));
@@ -42,7 +45,7 @@ pub(crate) async fn sweep_forever(node: Node) {
             Some(error) => {
                 tracing::warn!(%error, "coupons wait for the next sweep to the archive");
                 metrics::counter!("kupon_archive_failures_total").increment(1);
-                sleep(PAUSE_AFTER_FAILURE).await;
+                node.wait_for_room().await;
             }
             None if outcomes.iter().any(|has_more| matches!(has_more, Ok(true))) => {}
             None => sleep(INTERVAL).await,
@@ -88,6 +91,18 @@ impl Node {
         let (now, delay) = (self.clock.now(), self.settings.archive_after);
         let grain_millis = (delay / 100).clamp(INTERVAL, GRAIN_MAX).as_millis() as i64;
         Judge { types: self.terms.types(), now, cutoff: now.minus(delay), grain_millis }
+    }
+
+    /// Sweeping while the live store refuses writes would fill the archive with parcels that no wallet names.
+    async fn wait_for_room(&self) {
+        let probe = |transaction: Transaction| async move {
+            transaction.clear(layout::write_probe());
+            Ok(())
+        };
+        sleep(PAUSE_AFTER_FAILURE).await;
+        while self.store.transact(Urgency::within(PATIENCE).at(Priority::Bulk), probe).await.is_err() {
+            sleep(PAUSE_AFTER_FAILURE).await;
+        }
     }
 
     /// Says whether more is due.
@@ -152,7 +167,9 @@ impl Node {
             let entries = moved.filter_map(|(coupon, _)| judge.types.get(coupon.type_number));
             batch.type_versions = entries.map(|entry| (entry.number, entry.version)).collect();
             self.write_parcels(id, &parcels).await?;
+            let work = batch.wallets.len().max(parcels.iter().map(|(_, Owned(parcel))| parcel.coupons.len()).sum());
             is_whole &= self.retire(shard, batch, &parcels).await?;
+            self.rest_after(work).await;
         }
         Ok(is_whole)
     }

@@ -24,7 +24,7 @@ use kupon_domain::Id;
 use parking_lot::{RwLock, RwLockReadGuard};
 use std::time::Duration;
 
-const POLL_INTERVAL: Duration = Duration::from_millis(100);
+const POLL_INTERVAL: Duration = Duration::from_millis(200);
 const NUMBERED_AT_ONCE: usize = 512;
 
 #[derive(Default)]

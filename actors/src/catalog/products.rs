@@ -16,10 +16,10 @@ pub(crate) const PRODUCT_CHANGES: Log<Vec<ProductChange>> = Log::new("products")
 #[derive(Clone, PartialEq, Serialize, Deserialize)]
 pub(crate) enum ProductRecord {
     Listed(Product),
-    /// Keeps an older write that comes late from bringing the product back.
+    /// Keeps an older write that comes late from bringing the product back, and another seller from its sales.
     Deleted {
         seller: Option<Id>,
-        updated_at: Timestamp,
+        updated_at: Option<Timestamp>,
     },
 }
 
@@ -75,11 +75,11 @@ fn overwrite(
     spec.seller_id = spec.seller_id.or_else(|| by_seller.cloned());
     check_seller(&id, &spec.seller_id, by_seller)?;
     let last_update = match &*record {
-        Some(ProductRecord::Listed(stored)) => {
-            check_seller(&id, &stored.seller_id, by_seller).map(|()| stored.updated_at)?
-        }
-        Some(ProductRecord::Deleted { seller, updated_at }) if *seller == spec.seller_id => Some(*updated_at),
-        _ => None,
+        Some(
+            ProductRecord::Listed(Product { seller_id: seller, updated_at, .. })
+            | ProductRecord::Deleted { seller, updated_at },
+        ) => check_seller(&id, seller, by_seller).map(|()| *updated_at)?,
+        None => None,
     };
     if spec.is_older_than(last_update) {
         return Ok(ProductWritten::Ignored);
@@ -109,10 +109,7 @@ impl Changes {
         if listed(&after).is_some() && (were_in != is_in || listed(before).is_none()) {
             self.1.push(Sale::Shelved { product: id.clone(), categories: is_in.to_vec() });
         }
-        match &after {
-            Some(record) => transaction.save(layout::product(id), record),
-            None => transaction.clear(layout::product(id)),
-        }
+        after.iter().for_each(|record| transaction.save(layout::product(id), record));
         let product = after.and_then(ProductRecord::into_product);
         self.0.push(product.map_or_else(|| ProductChange::Deleted(id.clone()), ProductChange::Written));
     }
@@ -195,7 +192,7 @@ impl Node {
             };
             Ok(check_seller(id, &product.seller_id, by_seller).map(|()| {
                 let (seller, mut changes) = (product.seller_id.clone(), Changes::default());
-                let after = product.updated_at.map(|updated_at| ProductRecord::Deleted { seller, updated_at });
+                let after = Some(ProductRecord::Deleted { seller, updated_at: product.updated_at });
                 changes.note(&transaction, id, &before, after);
                 changes.announce(&transaction, self.clock.now());
             }))

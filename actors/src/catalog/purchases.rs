@@ -1,13 +1,12 @@
 //! The record of sales, from which the rankings follow. It names no user, and is never trimmed.
 
 use crate::demand::Interests;
-use crate::node::BULK_PATIENCE;
 use crate::{Error, Node, batches, layout};
 use kupon_domain::catalog::{Purchase, distinct_labels};
 use kupon_domain::demand::targeting::Goods;
 use kupon_domain::limits::PURCHASES_A_REQUEST_MAX;
 use kupon_domain::{Id, Invalid, Timestamp, order::Order};
-use kupon_store::{Priority, StoreError, Transaction, Urgency, log::Log, record::Record};
+use kupon_store::{StoreError, Transaction, log::Log, record::Record};
 use serde::{Deserialize, Serialize};
 
 pub(crate) const SALES: Log<Vec<Sale>> = Log::new("sales");
@@ -55,7 +54,6 @@ impl Sale {
     }
 }
 
-/// Allows for each of its ids being written several times.
 fn weight(purchase: &Purchase) -> usize {
     let named = [&purchase.user_id, &purchase.seller_id, &purchase.brand_id].into_iter().flatten();
     named.chain([&purchase.id, &purchase.product_id]).chain(purchase.categories()).map(|id| id.len() + 8).sum()
@@ -77,12 +75,10 @@ impl Node {
     pub(crate) async fn count_purchases(&self, mut purchases: Vec<&Purchase>) -> Result<(), Error> {
         purchases.sort_by_key(|purchase| &purchase.id);
         purchases.dedup_by_key(|purchase| &purchase.id);
-        let count = async |batch: &[&Purchase]| {
-            let write = |transaction: Transaction| async move { self.write_purchases(&transaction, batch).await };
-            self.store.transact(Urgency::within(BULK_PATIENCE).at(Priority::Bulk), write).await
-        };
         let batches = batches::cut(&purchases, |purchase| weight(purchase), |_, _| false);
-        Ok(batches::run(batches.into_iter().map(count).collect()).await.map(drop)?)
+        let write =
+            |transaction, batch| async move { self.write_purchases(&transaction, batch).await.map(|()| vec![()]) };
+        Ok(batches::write(&self.store, batches, write).await.map(drop)?)
     }
 
     async fn write_purchases(&self, transaction: &Transaction, purchases: &[&Purchase]) -> Result<(), StoreError> {

@@ -14,22 +14,24 @@ use kupon_store::{Transaction, Urgency};
 
 const REASON_CHARS_MAX: usize = 2_000;
 
-fn check_version(demand: &Demand, precondition: Precondition) -> Result<(), Error> {
-    Edit { precondition, by_seller: None }.check_version(&format!("demand {:?}", demand.id), Some(demand.version))
+fn check_version(demand: &Demand, read: Option<Precondition>) -> Result<(), Error> {
+    match (read, demand.version) {
+        (Some(precondition), version) => {
+            Edit { precondition, by_seller: None }.check_version(&format!("demand {:?}", demand.id), Some(version))
+        }
+        // A demand that never changed has only one version that CRM can have read.
+        (None, 1) => Ok(()),
+        (None, version) => {
+            let problem =
+                format!("If-Match: the demand has changed since it was made; send \"{version}\" if you have read it");
+            Err(Error::Conflict(Conflict::Version, problem))
+        }
+    }
 }
 
 /// Says whether it has been approved in this way before.
 fn check_approvable(demand: &Demand, read: Option<Precondition>, fingerprint: [u8; 8]) -> Result<bool, Error> {
-    match (read, demand.version) {
-        (Some(precondition), _) => check_version(demand, precondition)?,
-        // A demand that never changed has only one version that CRM can have read.
-        (None, 1) => {}
-        (None, version) => {
-            let problem =
-                format!("If-Match: the demand has changed since it was made; send \"{version}\" if you have read it");
-            return Err(Error::Conflict(Conflict::Version, problem));
-        }
-    }
+    check_version(demand, read)?;
     match (demand.status, demand.approval) {
         (DemandStatus::Requested, _) => Ok(false),
         (_, Some((_, earlier))) if earlier == fingerprint => Ok(true),
@@ -130,7 +132,7 @@ impl Node {
         }
         let decide = |stored: Option<(Demand, DemandTerms)>| {
             let (demand, terms) = stored.ok_or_else(|| not_found(id))?;
-            check_version(&demand, read.unwrap_or(Precondition::AnyVersion))?;
+            check_version(&demand, read)?;
             match demand.status {
                 DemandStatus::Requested => {
                     Ok((Demand { status: DemandStatus::Rejected, reason: reason.clone(), ..demand }, terms))

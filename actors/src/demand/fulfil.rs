@@ -71,7 +71,10 @@ impl Node {
         let key = layout::demand(&kupon_store::record::decode_start::<Id>(&head)?);
         let status = if job.status == JobStatus::Running { DemandStatus::Issuing } else { DemandStatus::Issued };
         if let Some(demand) = transaction.load::<Demand>(&key).await? {
-            transaction.save(key, &Demand { status, issued: job.accepted, ..demand });
+            transaction.save(
+                key,
+                &Demand { status, issued: job.accepted, reason: job.failure.clone().map(|it| it.detail), ..demand },
+            );
         }
         if status == DemandStatus::Issued {
             transaction.clear_record(layout::commission(job.id));

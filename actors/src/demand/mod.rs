@@ -41,7 +41,7 @@ pub struct Demand {
     pub budget: Money,
     pub summary: Json<DemandTerms>,
     pub requested_at: Timestamp,
-    /// Why it was rejected.
+    /// Why it was rejected, or why its job stopped short.
     pub reason: Option<String>,
     /// The job that an approval started, and a digest of that approval.
     pub(crate) approval: Option<(GrantId, [u8; 8])>,

@@ -14,7 +14,11 @@ pub fn catalog_records() -> Vec<(&'static str, Vec<u8>, bytes::Bytes)> {
     ];
     vec![
         ("product", layout::product("p"), encode(&ProductRecord::Listed(product))),
-        ("deleted product", Vec::new(), encode(&ProductRecord::Deleted { seller: Some(id("s")), updated_at: NOW })),
+        (
+            "deleted product",
+            Vec::new(),
+            encode(&ProductRecord::Deleted { seller: Some(id("s")), updated_at: Some(NOW) }),
+        ),
         ("product changes", Vec::new(), encode(&changes)),
         ("purchase", layout::purchase("1"), Default::default()),
         ("sales", Vec::new(), encode(&sales)),
@@ -33,6 +37,7 @@ pub fn archive_records() -> Vec<(&'static str, Vec<u8>, bytes::Bytes)> {
         ("parcel", layout::parcel("u", second), encode(&Owned(parcel))),
         ("swept wallet", Vec::new(), encode(&Stored(Arc::new(wallet)))),
         ("purge", layout::purge(second, "u"), encode(&Recipients(vec![id("u")]))),
+        ("first whole parcel", layout::first_whole_parcel(), encode(&second.0)),
         ("archive name", layout::archive_name(), encode(&7_u64)),
     ]
 }

@@ -3,11 +3,9 @@
 use super::parts::Part;
 use super::rows::{CouponRow, Rows};
 use crate::grant::{GrantItem, Wanted, wallet_full};
-use crate::node::BULK_PATIENCE;
 use crate::{Edit, Error, Job, Node, Precondition, RowError, batches};
 use kupon_domain::Id;
 use kupon_domain::catalog::ProductSpec;
-use kupon_store::{Priority, Transaction, Urgency};
 
 fn refusals<T>(lines: impl IntoIterator<Item = u64>, outcomes: Vec<Result<T, Error>>) -> Vec<RowError> {
     let outcomes = lines.into_iter().zip(outcomes);
@@ -62,13 +60,9 @@ impl Node {
         let mut sorted: Vec<_> = rows.iter().zip(lines.iter().copied()).collect();
         sorted.sort_by_key(|((id, _), _)| id);
         let (rows, lines): (Vec<_>, Vec<_>) = sorted.into_iter().unzip();
-        let load = async |batch: &[&(Id, ProductSpec)]| {
-            let write = |transaction: Transaction| async move {
-                self.write_products(&transaction, batch, job.seller.as_ref()).await
-            };
-            self.store.transact(Urgency::within(BULK_PATIENCE).at(Priority::Bulk), write).await
-        };
         let batches = batches::cut(&rows, |(id, spec)| id.len() + spec.text_bytes(), |a, b| a.0 == b.0);
-        Ok(refusals(lines, batches::run(batches.into_iter().map(load).collect()).await?.concat()))
+        let write =
+            |transaction, batch| async move { self.write_products(&transaction, batch, job.seller.as_ref()).await };
+        Ok(refusals(lines, batches::write(&self.store, batches, write).await?))
     }
 }

@@ -20,9 +20,19 @@ pub(crate) fn parse_expiry(key: &[u8]) -> Result<Timestamp, StoreError> {
     Ok(Timestamp::from_millis(due))
 }
 
+/// Never set. Clearing it shows whether the live store takes writes.
+pub(crate) fn write_probe() -> Key {
+    pack(&("write-probe",))
+}
+
 /// In both stores.
 pub(crate) fn archive_name() -> Key {
     pack(&("archive-name",))
+}
+
+/// Parcels from before this id may be gone: purged, or given up.
+pub(crate) fn first_whole_parcel() -> Key {
+    pack(&("first-whole-parcel",))
 }
 
 pub(crate) fn parcel(user: &str, id: ParcelId) -> Key {
@@ -31,6 +41,10 @@ pub(crate) fn parcel(user: &str, id: ParcelId) -> Key {
 
 pub(crate) fn parcels(user: &str, from: ParcelId) -> KeyRange {
     KeyRange { begin: parcel(user, from), ..KeyRange::under(&("parcel", user)) }
+}
+
+pub(crate) fn parse_parcel(key: &[u8]) -> Result<ParcelId, StoreError> {
+    Ok(ParcelId(unpack::<(String, String, u64)>(key).map_err(unreadable)?.2))
 }
 
 /// The user tells apart two batches that drew the same id.

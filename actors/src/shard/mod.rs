@@ -160,7 +160,9 @@ impl Node {
         if !has_lease && self.terms.is_behind() {
             return Err(StoreError::Unavailable("this node cannot reach it".into()).into());
         }
-        shard.requests.mark();
+        if !matches!(task, Task::Retire(_)) {
+            shard.requests.mark();
+        }
         if matches!(task, Task::Load(_)) {
             self.shards.misses.fetch_add(1, Relaxed);
         }

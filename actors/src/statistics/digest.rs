@@ -20,9 +20,9 @@ use tokio::time::{Instant, sleep};
 
 const INTERVAL: Duration = Duration::from_secs(1);
 const ENTRIES_A_READ: usize = 2_000;
-/// A round ends once it has this much to write, or has read for this long.
+/// A round ends once it has this much to write, or has read for this long. Large rounds write each key less often.
 const ROWS_A_ROUND: usize = 12_000;
-const INTEREST_BYTES_A_ROUND: usize = 1_500_000;
+const INTEREST_BYTES_A_ROUND: usize = 4_000_000;
 const READING_TIME_A_ROUND: Duration = Duration::from_secs(2);
 const WAIT_MAX: Duration = Duration::from_secs(30);
 

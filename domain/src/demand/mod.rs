@@ -6,8 +6,8 @@ pub mod targeting;
 pub use recommend::{Recommendation, recommend};
 
 use crate::coupon_type::{CouponType, Discount, TypeSpec};
-use crate::limits::AUDIENCE_MAX;
-use crate::{Id, Invalid, Money, json};
+use crate::limits::{AUDIENCE_MAX, DEMAND_TERMS_BYTES_MAX};
+use crate::{Id, Invalid, InvalidKind, Money, json};
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
 use utoipa::ToSchema;
@@ -76,6 +76,10 @@ impl DemandTerms {
         }
         let mut terms: Map<_, _> =
             serde_json::to_value(compiled.spec()).and_then(serde_json::from_value).map_err(Invalid::unreadable)?;
+        if serde_json::to_vec(&terms).is_ok_and(|text| text.len() > DEMAND_TERMS_BYTES_MAX) {
+            let problem = format!("the limit is {} MiB of JSON a demand", DEMAND_TERMS_BYTES_MAX >> 20);
+            return Err(Invalid { kind: InvalidKind::TooLarge, ..Invalid::value("terms", problem) });
+        }
         terms.retain(|field, _| has_name || field != "name");
         Ok((Self(terms), compiled))
     }

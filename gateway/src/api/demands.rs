@@ -23,7 +23,7 @@ pub struct DemandReply {
     #[schema(value_type = Object)]
     terms: DemandTerms,
     requested_at: Timestamp,
-    /// Why it was rejected.
+    /// Why it was rejected, or why its job stopped short.
     reason: Option<String>,
     /// This and the next two are set by the approval. The job makes the type and the group.
     r#type: Option<Id>,
@@ -103,7 +103,7 @@ pub async fn put_demand(
     Extension(role): Extension<Role>,
     Ids([id]): Ids<1>,
     headers: HeaderMap,
-    body: JsonBody<4>,
+    body: JsonBody<16>,
 ) -> Result<Response> {
     let edit = Edit {
         precondition: precondition(&headers)?.unwrap_or(Precondition::Absent),
@@ -125,7 +125,7 @@ pub async fn patch_demand(
     Extension(role): Extension<Role>,
     Ids([id]): Ids<1>,
     headers: HeaderMap,
-    body: JsonBody<4>,
+    body: JsonBody<16>,
 ) -> Result<Response> {
     let (asked, changes) = (precondition(&headers)?, body.parse().await?);
     let attempt = || async {
@@ -164,7 +164,7 @@ pub struct Rejection {
 
 #[utoipa::path(
     post, path = "/v1/demands/{id}/reject", tag = "demands", request_body = Rejection,
-    params(("id" = String, Path), ("If-Match" = Option<String>, Header)),
+    params(("id" = String, Path), ("If-Match" = Option<String>, Header, description = "Required once the demand has been changed")),
     responses((status = 200, description = "Rejected", body = DemandReply)),
 )]
 pub async fn reject_demand(

@@ -25,6 +25,9 @@ pub async fn readiness(node: State<Node>, is_leaving: bool) -> Result<Json<Value
 
 /// This node's metrics, as Prometheus text.
 #[utoipa::path(get, path = "/metrics", tag = "operations", responses((status = 200, description = "Metrics", body = String)))]
-pub async fn metrics() -> impl axum::response::IntoResponse {
-    ([(axum::http::header::CONTENT_TYPE, "text/plain; version=0.0.4; charset=utf-8")], PROMETHEUS.render())
+pub async fn metrics() -> Result<impl axum::response::IntoResponse> {
+    // It takes milliseconds, which baskets should not wait for.
+    let text = tokio::task::spawn_blocking(|| PROMETHEUS.render()).await;
+    let text = text.map_err(|error| Problem::new(StatusCode::INTERNAL_SERVER_ERROR, "internal", error))?;
+    Ok(([(axum::http::header::CONTENT_TYPE, "text/plain; version=0.0.4; charset=utf-8")], text))
 }

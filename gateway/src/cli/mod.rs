@@ -20,7 +20,7 @@ pub enum Command {
     /// Start a node with a small generated marketplace, price a basket, race for a coupon, and keep serving
     Demo(demo::Options),
     /// Run a node: alone on the embedded store, or in a cluster on FoundationDB
-    Serve(serve::Options),
+    Serve(Box<serve::Options>),
     /// Upload a file and wait until it is loaded; exits non-zero if a row was rejected
     Import(import::Options),
     /// Look at the cluster, and move its shards
@@ -34,7 +34,7 @@ impl Command {
         let outcome = threads.http.block_on(async {
             match self {
                 Self::Demo(options) => demo::run(options).await,
-                Self::Serve(options) => serve::run(options, &threads).await,
+                Self::Serve(options) => serve::run(*options, &threads).await,
                 Self::Import(options) => import::run(options).await,
                 Self::Cluster(options) => cluster::run(options).await,
             }

@@ -143,6 +143,7 @@ async fn start(options: Options, folder: &DataFolder, threads: &Threads) -> Resu
         log_caps: Caps { age: options.event_log_age, bytes: options.event_log_size.as_u64() },
         archive_after: options.archive.archive_after,
         keep_archive: options.archive.keep_archive,
+        archive_rate: options.archive.archive_rate,
         adopts_archive: options.archive.adopt_archive,
         half_life: options.half_life,
         bulk_runtime: Some(threads.bulk.handle().clone()),

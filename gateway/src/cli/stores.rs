@@ -17,6 +17,9 @@ pub struct ArchiveOptions {
     /// How long it stays there before it is deleted for good
     #[arg(long, env = "KUPON_KEEP_ARCHIVE", default_value = "10years", value_parser = humantime::parse_duration)]
     pub keep_archive: Duration,
+    /// The most coupons that a node moves in a second while it serves shoppers
+    #[arg(long, env = "KUPON_ARCHIVE_RATE", default_value_t = 60_000, value_parser = clap::value_parser!(u32).range(1..))]
+    pub archive_rate: u32,
     /// The archive's folder, without --fdb [default: `archive` in the data folder]
     #[arg(long, env = "KUPON_ARCHIVE_DATA", conflicts_with = "fdb")]
     archive_data: Option<PathBuf>,
@@ -26,7 +29,7 @@ pub struct ArchiveOptions {
     /// Prefixes the archive's keys [default: --fdb-namespace with `-archive` added]
     #[arg(long, env = "KUPON_ARCHIVE_NAMESPACE", requires = "fdb")]
     archive_namespace: Option<Id>,
-    /// Go on with this archive although earlier coupons went to another, which is given up
+    /// Go on with this archive although it lacks earlier coupons, which are given up
     #[arg(long, env = "KUPON_ADOPT_ARCHIVE", value_parser = clap::builder::BoolishValueParser::new())]
     pub adopt_archive: bool,
 }

@@ -2,7 +2,8 @@
 
 use crate::harness::*;
 use crate::imports::grants;
-use kupon_domain::Timestamp;
+use kupon_domain::{Timestamp, wallet::ParcelId};
+use kupon_store::{KeyRange, Transaction, Urgency, tuple::pack};
 use nix::sys::signal::Signal;
 use serde_json::{Value, json};
 use std::time::Duration;
@@ -179,4 +180,29 @@ async fn the_archive_has_its_own_folder_and_no_other_passes_for_it() {
     assert_eq!(whereabouts(&node, "u").await, [["new"], ["c"]]);
     node.end_by(Signal::SIGKILL).await;
     assert_eq!(whereabouts(&*serve(&wrong, &["--adopt-archive"]).await, "u").await, [vec!["new"], vec![]]);
+}
+
+#[tokio::test]
+async fn an_archive_that_has_lost_coupons_is_not_taken_for_a_shorter_one() {
+    let mut deployment = Deployment::new();
+    let node = deployment.alone().await;
+    node.campaign("kept", json!({"ends_at": "2020-01-01T00:00:00Z"}), &["u"]).await;
+    ends_up(&node, "u", &[], &["kept"]).await;
+    node.clock.advance(DAY);
+    let later = ParcelId::new(node.clock.now(), 0);
+    node.campaign("lost", json!({"ends_at": "2020-01-01T00:00:00Z"}), &["u"]).await;
+    ends_up(&node, "u", &[], &["kept", "lost"]).await;
+    let lose = |transaction: Transaction| async move {
+        transaction.clear_range(KeyRange::under(&("parcel", "u")).after(&pack(&("parcel", "u", later.0))));
+        Ok(())
+    };
+    deployment.archive.transact(Urgency::within(PATIENCE), lose).await.unwrap();
+    eventually("it refuses", async || {
+        node.once().get("/v1/users/u/coupons?status=archived").await.body["code"] == "wrong_archive"
+    })
+    .await;
+    node.once().post("/v1/coupon-types/lost/coupons", json!({"user_ids": ["u"]})).await.is(503);
+    node.server.stop().await;
+    deployment.settings.adopts_archive = true;
+    ends_up(&*deployment.alone().await, "u", &[], &["kept"]).await;
 }

@@ -283,6 +283,8 @@ async fn an_older_write_is_ignored_and_a_seller_writes_only_its_own() {
     let file = "id,name,currency,price\np,Taken,TRY,1\nnew,New,TRY,1";
     seller.import("products", file).await.has(json!({"accepted": 1, "errors": [{"row": 2}]}));
     seller.send(Method::POST, "/v1/imports/purchases", "{}".into()).await.is(403);
+    node.send(Method::DELETE, "/v1/products/p", Vec::new()).await.is(204);
+    seller.put("/v1/products/p", product(json!({}))).await.is(403);
     node.campaign("platform", json!({}), &["u"]).await;
     seller.get("/v1/coupon-types/platform/products").await.is(403);
     seller.get("/v1/products/mine/coupon-types").await.has(json!({"items": []}));
@@ -340,7 +342,7 @@ async fn a_node_catches_up_or_builds_its_index_again_and_never_answers_short() {
     let harms: [&dyn Fn(); _] = [
         &|| {},
         &remove,
-        &|| spoil("idx", |bytes| bytes[40] ^= 1),
+        &|| spoil("idx", |bytes| bytes.iter_mut().skip(40).take(1).for_each(|byte| *byte ^= 1)),
         &|| spoil("fast", |bytes| bytes.truncate(10)),
         &|| spoil("json", Vec::clear),
         &|| (remove(), std::fs::rename(other.path().join("derived/products"), &index).unwrap()).0,

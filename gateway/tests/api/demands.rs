@@ -50,6 +50,7 @@ async fn crm_approves_the_version_that_it_read_and_the_seller_pays_no_more_than_
     let approval =
         json!({"name": "Ten", "image_url": "https://example.com/a.png", "user_ids": ([users(10), users(2)].concat())});
     for stale in [&crm, &crm.with_header("if-match", "\"1\"")] {
+        stale.act("/v1/demands/d/reject").await.is(409);
         stale.post(approve, approval.clone()).await.is(409).has(json!({"code": "version_conflict"}));
     }
     let crm = crm.with_header("if-match", "\"2\"");

@@ -2,7 +2,7 @@
 
 use crate::harness::*;
 use flate2::{Compression, write::GzEncoder};
-use kupon_store::{KeyRange, Priority, Transaction, Urgency};
+use kupon_store::{KeyRange, Priority};
 use serde_json::json;
 use std::{io::Write, time::Duration};
 

@@ -91,7 +91,8 @@ async fn a_product_ranks_where_the_catalog_has_it() {
     buy(&node, &["wrong"], &[("2", "p", 0)]).await;
     ranks(&node, "category=wrong", &[("p", 2.0)]).await;
     node.put("/v1/products/p", product(json!({"categories": ["right"]}))).await.is(200);
-    ranks(&node, "category=right", &[("p", 2.0)]).await;
+    buy(&node, &["wrong"], &[("3", "p", 0)]).await;
+    ranks(&node, "category=right", &[("p", 3.0)]).await;
     assert!(has_ranks(&node, "category=wrong", &[]).await);
 }
 
@@ -120,4 +121,23 @@ async fn rankings_are_warm_at_the_start_and_follow_the_stored_half_life() {
     node.put("/v1/top-sellers/settings", json!({"half_life": "168h"})).await.is(200).has(json!({"half_life": "7d"}));
     ranks(&node, "category=d", &weekly).await;
     node.get("/v1/top-sellers/settings").await.has(json!({"reranking": false}));
+}
+
+#[tokio::test]
+async fn purchases_that_the_catalog_makes_too_large_for_one_transaction_still_count() {
+    let node = single_node().await;
+    let long = |kind: usize, id: usize| format!("{kind}{id:0>127}");
+    let row = |id| {
+        let categories: Vec<_> = (0..8).map(|kind| long(kind, id)).collect();
+        format!(
+            "{}\n",
+            product(json!({"id": id, "seller_id": long(8, id), "brand_id": long(9, id), "categories": categories}))
+        )
+    };
+    node.import("products", (0..2_048).map(row).collect::<String>()).await.has(json!({"accepted": 2_048}));
+    let rows: String = (0..2_048).map(|id| format!("{id},{id},{},u\n", days_ago(0))).collect();
+    node.import("purchases", format!("id,product_id,at,user_id\n{rows}"))
+        .await
+        .has(json!({"status": "done", "accepted": 2_048}));
+    ranks(&node, &format!("category={}", long(0, 2_047)), &[("2047", 1.0)]).await;
 }

@@ -2,6 +2,7 @@
 
 use crate::harness::*;
 use crate::top_sellers::product_ids;
+use kupon_store::{Transaction, Urgency, tuple::pack};
 use nix::sys::signal::Signal;
 use serde_json::json;
 
@@ -33,4 +34,19 @@ async fn a_store_of_format_1_opens_whole_and_its_orders_count() {
     node.act("/v1/users/mert/orders/2/cancel").await.is(200);
     eventually("the boots are too", async || product_ids(&node, "category=shoes").await.is_empty()).await;
     assert!(node.get("/v1/statistics").await.body["complete_from"].is_string());
+}
+
+#[tokio::test]
+async fn no_node_migrates_a_store_while_one_of_the_earlier_release_runs() {
+    let deployment = Deployment::new();
+    let earlier = deployment.join("earlier").await;
+    let stamp = |transaction: Transaction| async move {
+        transaction.save(pack(&("format",)), &1_u32);
+        Ok(())
+    };
+    deployment.store.transact(Urgency::within(PATIENCE), stamp).await.unwrap();
+    let refusal = deployment.start(Deployment::member("later")).await.err().unwrap().to_string();
+    assert!(refusal.contains("first stop the nodes of the earlier release: earlier"), "{refusal}");
+    earlier.server.halt().await;
+    deployment.join("later").await.get("/readyz").await.is(200);
 }

@@ -11,30 +11,29 @@ use std::sync::atomic::Ordering::Relaxed;
 use std::time::{Duration, Instant};
 
 const COUNTER: &str = "kupon_archived_coupons_total";
+/// Seldom, since reading the metrics shows in the baskets' latency.
+const LOOK_INTERVAL: Duration = Duration::from_secs(1);
 const STALL_MAX: Duration = Duration::from_secs(20);
 /// What the campaign's end allows for issuing its coupons, and for the store to settle after that.
 const ISSUED_A_SECOND_MIN: u64 = 50_000;
-const SETTLING_TIME: Duration = Duration::from_secs(2);
+const SETTLING_TIME: Duration = Duration::from_secs(6);
 
 async fn archived(nodes: &[Api]) -> Result<u64> {
     Ok(futures::future::try_join_all(nodes.iter().map(|node| node.counter(COUNTER))).await?.into_iter().sum())
 }
 
-/// From the first coupon's move to the last's, give or take one look.
+/// Between the first and the last look that found the sweep under way, or else over all of it.
 async fn coupons_a_second(nodes: &[Api], before: u64, count: u64) -> Result<f64> {
-    let (mut moved, mut started, mut progressed) = (0, Instant::now(), Instant::now());
-    while moved < count {
-        started = if moved == 0 { Instant::now() } else { started };
-        tokio::time::sleep(Duration::from_millis(100)).await;
-        let now_moved = archived(nodes).await? - before;
-        progressed = if now_moved > moved { Instant::now() } else { progressed };
-        moved = now_moved;
-        ensure!(
-            progressed.elapsed() < STALL_MAX,
-            "{moved} of {count} coupons moved; name every node, and start them with --archive-after 0s"
-        );
+    let mut looks = vec![(0, Instant::now())];
+    while let Some(&(moved, at)) = looks.last().filter(|(moved, _)| *moved < count) {
+        let advice = "name every node, and start them with --archive-after 0s";
+        ensure!(at.elapsed() < STALL_MAX, "{moved} of {count} coupons moved; {advice}");
+        tokio::time::sleep(LOOK_INTERVAL).await;
+        looks.extend(Some((archived(nodes).await? - before, Instant::now())).filter(|(now, _)| *now > moved));
     }
-    Ok(count as f64 / started.elapsed().as_secs_f64())
+    let span = if looks.len() >= 4 { &looks[1..looks.len() - 1] } else { &looks };
+    let ((first, from), (last, until)) = (span[0], span[span.len() - 1]);
+    Ok((last - first) as f64 / (until - from).as_secs_f64())
 }
 
 /// Gives `each` coupons that end at one moment to the first `users`. Returns the coupons archived a

@@ -84,6 +84,7 @@ pub async fn check(api: &Api, mut products: Vec<Product>, mut types: Vec<Value>)
         anyhow::Ok(CouponType::new(id, serde_json::from_value(terms.clone())?)?)
     };
     let compiled: Vec<_> = types.iter().map(compile).collect::<Result<_>>()?;
+    super::settle(api, &["coupon-types", compiled.first().context("there are no types")?.id(), "products"]).await?;
     for (terms, compiled) in types.iter().zip(&compiled) {
         let (id, expected) = (compiled.id(), listed(terms, &products, &labels));
         differences.extend((!agrees(api, id, &expected).await?).then(|| format!("the products of type {id:?} differ")));

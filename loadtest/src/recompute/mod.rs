@@ -11,7 +11,8 @@ use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 const DIFFERENCES_SHOWN: usize = 20;
-/// Lists and rankings may be this far behind a write.
+const SETTLINGS_MAX: usize = 30;
+/// A list that is further behind than this says so.
 const SETTLING_TIME: Duration = Duration::from_secs(2);
 
 #[derive(clap::Args)]
@@ -33,8 +34,18 @@ pub struct Options {
 async fn import(api: &Api, kind: &str, path: &Path) -> Result<()> {
     let rows = api.import(kind, std::fs::read(path).with_context(|| path.display().to_string())?).await?;
     println!("Imported {rows} {kind}");
-    tokio::time::sleep(SETTLING_TIME).await;
     Ok(())
+}
+
+/// Returns once the list at `path` has all that was written before the call.
+async fn settle(api: &Api, path: &[&str]) -> Result<()> {
+    for _ in 0..SETTLINGS_MAX {
+        tokio::time::sleep(SETTLING_TIME).await;
+        if api.get(path).await?["stale"].is_null() {
+            return Ok(());
+        }
+    }
+    anyhow::bail!("/v1/{} stays stale", path.join("/"))
 }
 
 fn split(list: &Option<String>) -> Vec<&str> {
@@ -51,6 +62,7 @@ pub async fn run(Options { target, products, types, purchases }: Options) -> Res
     }
     if let Some(purchases) = purchases {
         import(&api, "purchases", &purchases).await?;
+        settle(&api, &["top-sellers"]).await?;
         differences.extend(top_sellers::check(&api, &read_csv(&purchases)?).await?);
     }
     differences.iter().take(DIFFERENCES_SHOWN).for_each(|difference| println!("{difference}"));

@@ -18,7 +18,7 @@ use tantivy::{indexer::UserOperation, query::TermSetQuery};
 use tokio::time::{Instant, sleep};
 
 /// Each commit makes a segment, which has to be merged later.
-const COMMIT_INTERVAL: Duration = Duration::from_millis(500);
+const COMMIT_INTERVAL: Duration = Duration::from_millis(400);
 const MERGE_CHECK_INTERVAL: Duration = Duration::from_secs(2);
 const PAUSE_AFTER_FAILURE: Duration = Duration::from_secs(1);
 const ENTRIES_A_READ: usize = 2_000;

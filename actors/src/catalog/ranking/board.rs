@@ -23,12 +23,13 @@ pub(super) struct Standing {
     memberships: SmallVec<[Membership; 3]>,
 }
 
-/// A product ranks in a category while the catalog has it there, or a purchase that stands says so.
 #[derive(Clone, Copy, PartialEq, Serialize, Deserialize)]
 struct Membership {
     category: u32,
+    /// Those that name the category, and stand.
     purchases: u32,
-    is_shelved: bool,
+    /// What the catalog has said, if anything. That decides, so a product leaves a category that it is moved out of.
+    is_shelved: Option<bool>,
 }
 
 impl Default for Board {
@@ -39,13 +40,13 @@ impl Default for Board {
 
 impl Standing {
     pub fn categories(&self) -> impl Iterator<Item = u32> {
-        self.memberships.iter().map(|membership| membership.category)
+        self.memberships.iter().filter(|it| it.is_shelved.unwrap_or(it.purchases > 0)).map(|it| it.category)
     }
 
     fn membership(&mut self, category: u32) -> &mut Membership {
-        let known = self.categories().position(|known| known == category);
+        let known = self.memberships.iter().position(|known| known.category == category);
         let at = known.unwrap_or_else(|| {
-            self.memberships.push(Membership { category, purchases: 0, is_shelved: false });
+            self.memberships.push(Membership { category, purchases: 0, is_shelved: None });
             self.memberships.len() - 1
         });
         &mut self.memberships[at]
@@ -89,9 +90,8 @@ impl Board {
             match *sale {
                 Sale::Sold { at, .. } => standing.score.add(half_life.moment(at)),
                 Sale::TakenBack { at, .. } => standing.score.take_back(half_life.moment(at)),
-                // A product that the catalog takes out of a category leaves it, whatever was bought there.
                 Sale::Shelved { .. } => {
-                    standing.memberships.retain(|it| !it.is_shelved || categories.contains(&it.category))
+                    standing.memberships.iter_mut().for_each(|it| it.is_shelved = it.is_shelved.map(|_| false))
                 }
             }
             for &category in &categories {
@@ -99,10 +99,10 @@ impl Board {
                 match sale {
                     Sale::Sold { .. } => membership.purchases = membership.purchases.saturating_add(1),
                     Sale::TakenBack { .. } => membership.purchases = membership.purchases.saturating_sub(1),
-                    Sale::Shelved { .. } => membership.is_shelved = true,
+                    Sale::Shelved { .. } => membership.is_shelved = Some(true),
                 }
             }
-            standing.memberships.retain(|membership| membership.is_shelved || membership.purchases > 0);
+            standing.memberships.retain(|membership| membership.is_shelved.is_some() || membership.purchases > 0);
         });
     }
 }

@@ -131,7 +131,10 @@ impl Follower {
             self.next = Some(Board::new(sales.half_life));
             return Ok(());
         };
-        sales.numbered.iter().inspect(|_| background::step()).for_each(|(number, sale)| board.apply(*number, sale));
+        for (number, sale) in &sales.numbered {
+            background::step();
+            board.apply(*number, sale);
+        }
         board.bookmark = sales.bookmark;
         self.unsaved_sales += sales.numbered.len();
         if sales.has_more {
