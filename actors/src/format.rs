@@ -8,7 +8,7 @@ use crate::statistics::Progress;
 use crate::{Clock, StartError};
 use kupon_cluster::{Config, running_members};
 use kupon_domain::order::Order;
-use kupon_store::{Priority, Store, StoreError, Transaction, Urgency, log::Cursor};
+use kupon_store::{Priority, Store, StoreError, Transaction, Urgency, log::Cursor, log::Items};
 use std::time::Duration;
 
 /// Raised by any change to a key or a record that an earlier release could not read.
@@ -70,7 +70,7 @@ async fn count_orders(transaction: &Transaction, clock: &Clock) -> Result<bool, 
             break;
         }
     }
-    SALES.extend(transaction, clock.now().millis(), &sales);
+    SALES.extend(transaction, clock.now().millis(), [&Items::of(&sales)]);
     interests.write(transaction, clock.now());
     Ok(true)
 }

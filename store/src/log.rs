@@ -5,6 +5,7 @@
 use crate::record::{self, Record};
 use crate::tuple::pack;
 use crate::{Key, KeyRange, Priority, Store, StoreError, Transaction, Urgency};
+use bytes::Bytes;
 use serde::{Deserialize, Serialize};
 use std::{marker::PhantomData, time::Duration};
 
@@ -43,6 +44,10 @@ pub struct Entry<E> {
 impl<E: Record> Record for Entry<E> {
     const VERSION: u8 = E::VERSION;
 }
+
+/// Items for a log of lists, encoded ahead of the transaction: runs that each fit in an entry, with their counts.
+#[derive(Debug, Serialize, Deserialize)]
+pub struct Items<T>(Vec<(usize, Bytes)>, PhantomData<fn() -> T>);
 
 #[derive(Debug)]
 pub enum Reading<E> {
@@ -87,27 +92,45 @@ impl Bookmark {
     }
 }
 
-impl<T: Record> Log<Vec<T>> {
-    /// Appends as many entries as `items` fill. Each item must fit in one value.
-    pub fn extend<'a>(&self, transaction: &Transaction, at_millis: i64, items: impl IntoIterator<Item = &'a T>)
-    where
-        T: 'a,
-    {
-        let append = |count: usize, encoded_items: &[u8]| {
-            let head = postcard::to_extend(&(at_millis, count), vec![T::VERSION, 0]).expect("numbers can be encoded");
-            self.append_encoded(transaction, [&head, encoded_items].concat().into());
-        };
-        let (mut count, mut encoded) = (0, Vec::new());
+impl<T: Record> Items<T> {
+    /// Each item must fit in one value.
+    pub fn of(items: &[T]) -> Self {
+        let (mut runs, mut count, mut encoded) = (Vec::new(), 0, Vec::with_capacity(items.len().min(4) * 256));
         for item in items {
             let before = encoded.len();
             encoded = postcard::to_extend(item, encoded).expect("a record can be encoded");
             if encoded.len() > ITEM_BYTES_AN_ENTRY_MAX && count > 0 {
-                append(std::mem::take(&mut count), encoded.drain(..before).as_slice());
+                runs.push((std::mem::take(&mut count), Bytes::from_iter(encoded.drain(..before))));
             }
             count += 1;
         }
-        if count > 0 {
-            append(count, &encoded);
+        runs.extend((count > 0).then(|| (count, encoded.into())));
+        Self(runs, PhantomData)
+    }
+}
+
+impl<T> Default for Items<T> {
+    fn default() -> Self {
+        Self(Vec::new(), PhantomData)
+    }
+}
+
+impl<T: Record> Log<Vec<T>> {
+    /// Appends as many entries as all of these fill.
+    pub fn extend<'a>(&self, transaction: &Transaction, at_millis: i64, items: impl IntoIterator<Item = &'a Items<T>>)
+    where
+        T: 'a,
+    {
+        let mut runs = items.into_iter().flat_map(|items| &items.0).peekable();
+        while let Some((mut count, first)) = runs.next().cloned() {
+            let (mut bytes, mut parts) = (first.len(), vec![&[][..], &first]);
+            while let Some((more, next)) = runs.next_if(|(_, next)| bytes + next.len() <= ITEM_BYTES_AN_ENTRY_MAX) {
+                (count, bytes) = (count + more, bytes + next.len());
+                parts.push(next);
+            }
+            let head = postcard::to_extend(&(at_millis, count), vec![T::VERSION, 0]).expect("numbers can be encoded");
+            parts[0] = &head;
+            self.append_encoded(transaction, parts.concat().into());
         }
     }
 }
@@ -130,7 +153,7 @@ impl<E: Record> Log<E> {
         self.append_encoded(transaction, record::encode(&Entry { at_millis, event, cursor: Cursor::default() }));
     }
 
-    fn append_encoded(&self, transaction: &Transaction, encoded: bytes::Bytes) {
+    fn append_encoded(&self, transaction: &Transaction, encoded: Bytes) {
         transaction.add(self.key("bytes"), encoded.len() as i64);
         transaction.append(&self.key("entries"), encoded);
     }

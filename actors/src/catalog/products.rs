@@ -7,7 +7,7 @@ use foldhash::HashMap;
 use kupon_domain::catalog::{Product, ProductSpec};
 use kupon_domain::demand::targeting::Goods;
 use kupon_domain::{Id, Timestamp};
-use kupon_store::{StoreError, Transaction, Urgency, background, log::Log, record::Record};
+use kupon_store::{StoreError, Transaction, Urgency, background, log::Items, log::Log, record::Record};
 use serde::{Deserialize, Serialize};
 use std::collections::BTreeSet;
 
@@ -115,8 +115,8 @@ impl Changes {
     }
 
     fn announce(self, transaction: &Transaction, now: Timestamp) {
-        PRODUCT_CHANGES.extend(transaction, now.millis(), &self.0);
-        SALES.extend(transaction, now.millis(), &self.1);
+        PRODUCT_CHANGES.extend(transaction, now.millis(), [&Items::of(&self.0)]);
+        SALES.extend(transaction, now.millis(), [&Items::of(&self.1)]);
     }
 }
 

@@ -6,7 +6,7 @@ use kupon_domain::catalog::{Purchase, distinct_labels};
 use kupon_domain::demand::targeting::Goods;
 use kupon_domain::limits::PURCHASES_A_REQUEST_MAX;
 use kupon_domain::{Id, Invalid, Timestamp, order::Order};
-use kupon_store::{StoreError, Transaction, log::Log, record::Record};
+use kupon_store::{StoreError, Transaction, log::Items, log::Log, record::Record};
 use serde::{Deserialize, Serialize};
 
 pub(crate) const SALES: Log<Vec<Sale>> = Log::new("sales");
@@ -93,7 +93,7 @@ impl Node {
             at: purchase.at,
             categories: purchase.categories().to_vec(),
         };
-        SALES.extend(transaction, self.clock.now().millis(), &new.iter().map(sold).collect::<Vec<_>>());
+        SALES.extend(transaction, self.clock.now().millis(), [&Items::of(&new.iter().map(sold).collect::<Vec<_>>())]);
         self.note_buyers(transaction, &new).await
     }
 

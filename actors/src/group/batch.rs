@@ -86,8 +86,8 @@ impl Node {
         self.announce(transaction, notices);
         let committed = members.iter().zip(&verdicts).filter(|(_, verdict)| matches!(verdict, Verdict::Committed));
         let now = self.clock.now().millis();
-        EVENTS.extend(transaction, now, committed.clone().flat_map(|(member, _)| &member.events));
-        SALES.extend(transaction, now, committed.flat_map(|(member, _)| &member.sales));
+        EVENTS.extend(transaction, now, committed.clone().map(|(member, _)| &member.events));
+        SALES.extend(transaction, now, committed.map(|(member, _)| &member.sales));
         Ok(verdicts)
     }
 }

@@ -6,7 +6,7 @@ use bytes::Bytes;
 use kupon_cluster::Tenure;
 use kupon_domain::coupon_type::TypeNumber;
 use kupon_domain::{Id, group::Draw};
-use kupon_store::{Key, StoreError};
+use kupon_store::{Key, StoreError, log::Items};
 use serde::{Deserialize, Serialize};
 
 /// A step of an order, a collect or a spin, decided by its user's shard, with all that the decision rested on.
@@ -23,8 +23,8 @@ pub(crate) struct Change {
     pub writes: Vec<(Key, Option<Bytes>)>,
     /// Each under its prefix and the commit's versionstamp.
     pub appends: Vec<(Key, Bytes)>,
-    pub events: Vec<Event>,
-    pub sales: Vec<Sale>,
+    pub events: Items<Event>,
+    pub sales: Items<Sale>,
     pub take: Option<Take>,
 }
 

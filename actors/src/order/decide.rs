@@ -11,7 +11,7 @@ use kupon_cluster::Tenure;
 use kupon_domain::order::{self, Effects, Order, OrderRequest, Refund};
 use kupon_domain::pricing::Holding;
 use kupon_domain::{Id, Timestamp, wallet::Wallet};
-use kupon_store::record::encode;
+use kupon_store::{log::Items, record::encode};
 use std::sync::Arc;
 
 pub(super) enum Decision {
@@ -114,6 +114,8 @@ impl Facts<'_> {
             let (user, currency) = (Some(user.clone()), order.currency?);
             Some((layout::ledger(), encode(&LedgerEntry { at: now, kind, user, order: id.clone(), currency, funding })))
         });
+        let mut events = Event::of_trade(user, &order, self.order.as_deref());
+        events.insert(0, event);
         let priced_on = self.types.iter().filter(|_| self.order.is_none());
         let change = Change {
             tenure,
@@ -124,9 +126,9 @@ impl Facts<'_> {
             draws: effects.draws,
             appends: ledger.collect(),
             writes,
-            events: [event].into_iter().chain(Event::of_trade(user, &order, self.order.as_deref())).collect(),
+            events: Items::of(&events),
             take: None,
-            sales: Sale::of_order(&order, self.order.as_deref()),
+            sales: Items::of(&Sale::of_order(&order, self.order.as_deref())),
         };
         let outcome = OrderOutcome { order, refund: refund.map(|(_, made)| made), is_new: true };
         Step { change, wallet, outcome, is_answer }

@@ -23,7 +23,7 @@ use crate::shard::Turn;
 use crate::{TypeEntry, archive};
 use kupon_domain::Id;
 use kupon_domain::wallet::{Coupon, GrantId, Wallet};
-use kupon_store::record::encode;
+use kupon_store::{log::Items, record::encode};
 use std::sync::Arc;
 
 /// A user's coupons, those in the archive too.
@@ -62,7 +62,8 @@ impl Turn {
             let filed = wallet.listed_by.filter(|_| wallet.listed_by != holder.wallet.listed_by);
             change.appends.extend(filed.map(|due| archive::entry_for(self.tenure.shard, due, vec![user.clone()])));
             change.type_versions.push((entry.number, entry.version));
-            change.events.push(Event::Won { user: user.clone(), type_number: entry.number, wheel: wheel.cloned() });
+            change.events =
+                Items::of(&[Event::Won { user: user.clone(), type_number: entry.number, wheel: wheel.cloned() }]);
         }
         wallet.version += 1;
         let wallet = Arc::new(wallet);

@@ -31,7 +31,8 @@ impl Order {
             ..Figures::default()
         };
         let by_seller = kept.chunk_by(|a, b| a.line.seller_id == b.line.seller_id);
-        let mut figures = vec![(Scope::All, as_order(&kept))];
+        let mut figures = Vec::with_capacity(2 + kept.len() + 2 * self.coupons.len());
+        figures.push((Scope::All, as_order(&kept)));
         figures.extend(
             by_seller
                 .filter_map(|lines| Some((Scope::Funder(Some(lines[0].line.seller_id.clone()?)), as_order(lines)))),

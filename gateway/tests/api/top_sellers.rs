@@ -141,3 +141,19 @@ async fn purchases_that_the_catalog_makes_too_large_for_one_transaction_still_co
         .has(json!({"status": "done", "accepted": 2_048}));
     ranks(&node, &format!("category={}", long(0, 2_047)), &[("2047", 1.0)]).await;
 }
+
+#[tokio::test]
+async fn the_largest_order_counts_in_the_rankings_and_the_statistics() {
+    let node = single_node().await;
+    let line = |id: usize| {
+        let [seller, category] = ["s", "c"].map(|kind| format!("{kind}{id:0>127}"));
+        json!({"id": id, "product_id": id, "seller_id": seller, "categories": [category], "total": 1})
+    };
+    node.place("u", "o", json!({"basket": {"currency": "TRY", "lines": (0..2_000).map(line).collect::<Value>()}}))
+        .await
+        .is(201);
+    ranks(&node, &format!("category=c{:0>127}", 1_999), &[("1999", 1.0)]).await;
+    node.shows(&format!("/v1/statistics?seller_id=s{:0>127}", 1_999), json!({"items": [{"orders": 1}]})).await;
+    node.act("/v1/users/u/orders/o/cancel").await.is(200);
+    ranks(&node, "", &[]).await;
+}
