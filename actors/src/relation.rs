@@ -20,7 +20,7 @@ type Write<'a> = (&'a Tie, Option<&'a RelationSpec>);
 impl Node {
     /// Also says whether it is new.
     pub async fn put_relation(&self, tie: &Tie, spec: RelationSpec) -> Result<(Relation, bool), Error> {
-        let (spec, now) = (&spec.check(self.clock.now())?, self.clock.now());
+        let (spec, now) = (&spec.check(&tie.kind, self.clock.now())?, self.clock.now());
         let write =
             |transaction: Transaction| async move { self.write_relations(&transaction, &[(tie, Some(spec))]).await };
         let [before, after] = self.store.transact(Urgency::within(PATIENCE), write).await?.remove(0);

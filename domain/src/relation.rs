@@ -37,7 +37,12 @@ pub struct Relation {
 }
 
 impl RelationSpec {
-    pub fn check(self, now: Timestamp) -> Result<Self, Invalid> {
+    pub fn check(self, kind: &Id, now: Timestamp) -> Result<Self, Invalid> {
+        // `Follow` would be a kind of its own, which nothing reads.
+        let plain = kind.trim_matches(|char: char| !char.is_alphanumeric()).to_lowercase().replace("our", "or");
+        if plain != **kind && [FOLLOW, FAVORITE, VIEW].contains(&plain.as_str()) {
+            return Err(Invalid::value("kind", format!("write {kind:?} as {plain:?}")));
+        }
         self.at.map_or(Ok(()), |at| at.check_past("at", now))?;
         if self.data_text().is_some_and(|data| data.len() > RELATION_DATA_BYTES_MAX) {
             let problem = format!("the limit is {RELATION_DATA_BYTES_MAX} bytes of JSON");
@@ -51,8 +56,8 @@ impl RelationSpec {
     }
 
     pub fn applied_to(&self, tie: &Tie, stored: Option<Relation>, now: Timestamp) -> Relation {
-        let since =
-            stored.as_ref().filter(|stored| stored.stands_at(now) && *tie.kind != *VIEW).map(|stored| stored.at);
+        let stored = stored.filter(|stored| stored.stands_at(now));
+        let since = stored.as_ref().filter(|_| *tie.kind != *VIEW).map(|stored| stored.at);
         let at = self.at.or(since).unwrap_or(now);
         let written = || Relation { tie: tie.clone(), at, expires_at: self.expires_at, data: self.data_text() };
         stored.filter(|stored| self.at.is_some_and(|at| at < stored.at)).unwrap_or_else(written)

@@ -90,7 +90,7 @@ async fn give_up_before(transaction: &Transaction, id: ParcelId) -> Result<(), S
 
 impl Node {
     /// The two stores share a name from the first use on. Another archive would answer as if nothing were in it.
-    pub(crate) async fn archive_store(&self) -> Result<&Store, Error> {
+    async fn archive_store(&self) -> Result<&Store, Error> {
         let pair = async || {
             let (name, format) = claim(&self.archive.store, rand::random(), false).await?;
             if format > FORMAT_VERSION {
@@ -108,6 +108,15 @@ impl Node {
         };
         self.archive.is_paired.get_or_try_init(pair).await?;
         Ok(&self.archive.store)
+    }
+
+    /// So that a wrong one shows at the start. Until one has been used, any will do.
+    async fn check_archive(&self) -> Result<(), Error> {
+        let read = |transaction: Transaction| async move { transaction.get(&layout::archive_name()).await };
+        match self.store.transact(Urgency::within(BULK_PATIENCE), read).await? {
+            Some(_) => self.archive_store().await.map(drop),
+            None => Ok(()),
+        }
     }
 
     fn oldest_parcel_kept(&self) -> ParcelId {

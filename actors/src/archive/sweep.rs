@@ -31,7 +31,9 @@ const LONG_WALLET_BYTES: usize = kupon_store::VALUE_BYTES_MAX / 2;
 type Visit = (Id, Option<Timestamp>);
 
 pub(crate) async fn sweep_forever(node: Node) {
-    while node.settings.adopts_archive && node.archive_store().await.is_err() {
+    while let Err(error) = node.check_archive().await {
+        tracing::error!(%error, "no coupons move to the archive");
+        metrics::counter!("kupon_archive_failures_total").increment(1);
         sleep(PAUSE_AFTER_FAILURE).await;
     }
     loop {

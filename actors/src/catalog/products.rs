@@ -60,7 +60,7 @@ fn listed(record: &Option<ProductRecord>) -> Option<&Product> {
 fn check_seller(id: &Id, owner: &Option<Id>, by_seller: Option<&Id>) -> Result<(), Error> {
     match by_seller {
         Some(seller) if owner.as_ref() != Some(seller) => {
-            Err(Error::Forbidden(format!("seller_id: product {id:?} is not seller {seller:?}'s")))
+            Err(Error::Forbidden(format!("product {id:?} is not seller {seller:?}'s")))
         }
         _ => Ok(()),
     }
@@ -73,7 +73,9 @@ fn overwrite(
     now: Timestamp,
 ) -> Result<ProductWritten, Error> {
     spec.seller_id = spec.seller_id.or_else(|| by_seller.cloned());
-    check_seller(&id, &spec.seller_id, by_seller)?;
+    if let Some(seller) = by_seller.filter(|&seller| spec.seller_id.as_ref() != Some(seller)) {
+        return Err(Error::Forbidden(format!("seller_id: this key writes only products with {seller:?} there")));
+    }
     let last_update = match &*record {
         Some(
             ProductRecord::Listed(Product { seller_id: seller, updated_at, .. })

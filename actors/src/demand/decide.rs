@@ -76,6 +76,9 @@ impl Node {
         if approved.status(self.clock.now()) == TypeStatus::Expired {
             return Err(Invalid::value("terms.ends_at", "has passed; the seller can change it").into());
         }
+        if approved.spec().discount.amount > Some(demand.budget) {
+            return Err(Invalid::value("budget", "is less than one coupon's discount; the seller can change it").into());
+        }
         let audience_size = self.audience_size(&demand, &approved, &approval).await?;
         job.file = upload.write_audience(approval.user_ids.as_deref().unwrap_or_default(), approved.id()).await?;
         let commission = &Commission {

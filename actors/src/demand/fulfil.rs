@@ -10,6 +10,8 @@ use kupon_store::{StoreError, Transaction, Urgency, record::Record};
 use serde::{Deserialize, Serialize};
 use std::sync::Arc;
 
+const NOBODY: &str = "the targeting found no user with an interest; CRM can issue the type to users of its choice";
+
 /// What was approved. It is kept until the job ends.
 #[derive(Serialize, Deserialize)]
 pub(crate) struct Commission {
@@ -70,11 +72,10 @@ impl Node {
         let head = transaction.get(&layout::commission(job.id)).await?.unwrap_or_default();
         let key = layout::demand(&kupon_store::record::decode_start::<Id>(&head)?);
         let status = if job.status == JobStatus::Running { DemandStatus::Issuing } else { DemandStatus::Issued };
+        let found_nobody = (status == DemandStatus::Issued && job.bytes() == 0).then(|| NOBODY.into());
+        let reason = job.failure.clone().map(|failure| failure.detail).or(found_nobody);
         if let Some(demand) = transaction.load::<Demand>(&key).await? {
-            transaction.save(
-                key,
-                &Demand { status, issued: job.accepted, reason: job.failure.clone().map(|it| it.detail), ..demand },
-            );
+            transaction.save(key, &Demand { status, issued: job.accepted, reason, ..demand });
         }
         if status == DemandStatus::Issued {
             transaction.clear_record(layout::commission(job.id));

@@ -43,7 +43,13 @@ impl Csv {
             (0..csv.ends.len()).map(|at| csv.cell(at).to_ascii_lowercase().replace([' ', '-'], "_")).collect();
         for Column { name, is_required, .. } in known {
             match names.iter().filter(|given| given == name).count() {
-                0 if *is_required => return Err(format!("there is no column {name}; {}", describe_header(known))),
+                0 if *is_required => {
+                    return Err(format!(
+                        "there is no column {name} in {:?}; {}",
+                        format!("{line:.100}"),
+                        describe_header(known)
+                    ));
+                }
                 2.. => return Err(format!("the column {name} is there twice; remove one")),
                 _ => {}
             }
@@ -74,6 +80,10 @@ impl Csv {
                 }
             }
         }
+        let width = self.columns.iter().rposition(Option::is_some).map_or(0, |last| last + 1);
+        if self.ends.len() < width {
+            return Err(format!("the row has {} cells for {width} columns; it may be cut off", self.ends.len()));
+        }
         let cells = self.columns.iter().enumerate().filter_map(|(at, column)| Some(((*column)?, self.cell(at))));
         Ok(cells.filter(|(_, cell)| !cell.is_empty()))
     }
@@ -86,6 +96,11 @@ impl Csv {
     pub fn ends_in_text(&mut self, line: &str) -> bool {
         let open_column = |csv: &Self| csv.columns.get(csv.ends.len()).copied().flatten();
         line.contains('"') && self.split(line).is_err() && open_column(self).is_some_and(|it| it.cell == Cell::Text)
+    }
+
+    /// Whether `line` can stand by itself.
+    pub fn is_row(&mut self, line: &str) -> bool {
+        self.row(line).and_then(super::columns::as_json).is_ok()
     }
 
     /// Whether `line` ends an open cell as a writer of CSV would. `None` if the cell goes on past it.
@@ -118,6 +133,8 @@ impl Csv {
         // In `a, "b"` the quotes follow a space, so the reader has left them in.
         let quoted =
             raw.trim().strip_prefix('"').and_then(|rest| rest.strip_suffix('"')).filter(|_| raw.starts_with(' '));
-        quoted.unwrap_or(raw).trim()
+        // How a spreadsheet is told to keep leading zeros.
+        let as_text = || raw.trim().strip_prefix("=\"")?.strip_suffix('"').filter(|digits| !digits.contains('"'));
+        quoted.or_else(as_text).unwrap_or(raw).trim()
     }
 }

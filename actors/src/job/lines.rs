@@ -82,7 +82,7 @@ impl Lines {
     }
 
     /// Adds up to `count` lines to the current one, if the first of them that `ends` it does so properly.
-    pub fn join_following(&mut self, count: usize, ends: impl Fn(&str) -> Option<bool>) {
+    pub fn join_following(&mut self, count: usize, mut ends: impl FnMut(&str) -> Option<bool>) {
         let mut joined = std::mem::take(&mut self.line);
         for at in 0..count {
             if at == self.ahead.len() {

@@ -97,7 +97,10 @@ impl Reader {
             && csv.has_text()
             && self.lines.text().is_ok_and(|line| csv.ends_in_text(line))
         {
-            self.lines.join_following(LINES_A_ROW_MAX - 1, |line| csv.closes_cell(line));
+            // Lines that are whole rows but for their quotes are not one row.
+            let may_be_stray = self.lines.text().is_ok_and(|line| csv.is_row(&line.replace('"', "")));
+            let ends = |line: &str| if may_be_stray && csv.is_row(line) { Some(false) } else { csv.closes_cell(line) };
+            self.lines.join_following(LINES_A_ROW_MAX - 1, ends);
         }
         let text = self.lines.text();
         if text.as_deref().is_ok_and(csv::is_filler) {

@@ -84,7 +84,8 @@ impl Rows {
             Self::Purchases(rows) => rows.push(json::parse::<Purchase>(text)?.check(now)?),
             Self::Relations(rows) => {
                 let RelationRow { user_id, kind, target, at, expires_at, data } = json::parse(text)?;
-                rows.push((Tie { user: user_id, kind, target }, RelationSpec { at, expires_at, data }.check(now)?));
+                let spec = RelationSpec { at, expires_at, data }.check(&kind, now)?;
+                rows.push((Tie { user: user_id, kind, target }, spec));
             }
         }
         Ok(())

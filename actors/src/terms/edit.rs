@@ -62,10 +62,10 @@ impl Edit {
                 "stack: a seller's key cannot set it"
             }
             () if next.is_featured() != before.is_some_and(CouponType::is_featured) => {
-                "collect.featured: a seller's key cannot set it"
+                "collect.featured: a seller's key can neither set nor remove it; a collect.limit of 0 stops collecting"
             }
             () if is_of_demand && !before.is_some_and(|before| before.is_paused_by(next)) => {
-                "CRM has approved this demand's terms and budget; a seller's key can only pause its type"
+                "this type or its group belongs to a demand that CRM has approved; a seller's key can only pause it"
             }
             () => return Ok(()),
         };

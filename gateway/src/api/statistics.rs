@@ -167,7 +167,11 @@ pub async fn get_recommendation(
         ([only], _, Some(given)) => (only.currency, given, 0),
         (_, Some(currency), Some(given)) => (currency, given, 0),
         ([], _, None) => {
-            return Err(Invalid::value("average_basket", "required, as the seller has no recent orders").into());
+            return Err(Invalid::value(
+                "average_basket",
+                "required, as the seller has no recent orders to go by in that currency",
+            )
+            .into());
         }
         _ => return Err(Invalid::value("currency", "required, as the seller's recent orders do not tell it").into()),
     };

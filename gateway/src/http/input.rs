@@ -29,7 +29,15 @@ impl<S: Sync, T: DeserializeOwned> FromRequestParts<S> for Query<T> {
     async fn from_request_parts(parts: &mut Parts, _: &S) -> Result<Self, Problem> {
         let pairs = form_urlencoded::parse(parts.uri.query().unwrap_or_default().as_bytes());
         let parsed = serde_path_to_error::deserialize(serde_urlencoded::Deserializer::new(pairs));
-        Ok(Self(parsed.map_err(|error| Invalid::value(error.path(), format!("in the query, {}", error.inner())))?))
+        let explain = |error: serde_path_to_error::Error<serde_urlencoded::de::Error>| {
+            let field = error.path().iter().next().map(ToString::to_string).unwrap_or_default();
+            let number = "expected a whole number from 0 up, and money in minor units";
+            Invalid::value(
+                field,
+                format!("in the query, {}", error.inner()).replace("invalid digit found in string", number),
+            )
+        };
+        Ok(Self(parsed.map_err(explain)?))
     }
 }
 

@@ -174,6 +174,8 @@ async fn the_archive_has_its_own_folder_and_no_other_passes_for_it() {
 
     let node = serve(&wrong, &[]).await;
     node.once().get("/v1/users/u/coupons?status=archived").await.is(503).says("--adopt-archive");
+    let is_counted = async || node.get("/metrics").await.body.to_string().contains("kupon_archive_failures_total");
+    eventually("the operator can tell", is_counted).await;
     node.campaign("new", json!({}), &["u"]).await;
     node.end_by(Signal::SIGKILL).await;
     let node = serve(&right, &[]).await;

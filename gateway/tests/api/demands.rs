@@ -105,6 +105,9 @@ async fn a_demand_that_is_wrong_or_anothers_is_refused() {
     node.post("/v1/demands/d/approve", json!({"name": "N"})).await.is(422).says("audience_size");
     node.post("/v1/demands/d/approve", json!({"name": "N", "audience_size": 5})).await.is(200);
     issued(&node, "d", 0).await;
+    assert!(mine.get("/v1/demands/d").await.body["reason"].as_str().unwrap().contains("no user"));
+    mine.put("/v1/demands/small", demand(999, json!({}))).await.is(201);
+    node.post("/v1/demands/small/approve", json!({"name": "N"})).await.is(422).says("budget");
     node.send(Method::POST, "/v1/imports/demand", "{}".into()).await.is(404);
 }
 

@@ -7,6 +7,7 @@ mod bad_input;
 mod binary;
 mod cache;
 mod catalog;
+mod catalog_against_baskets;
 mod cluster;
 mod cluster_faults;
 mod demands;

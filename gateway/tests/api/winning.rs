@@ -184,6 +184,7 @@ async fn relations_are_listed_both_ways_until_they_end() {
     node.put(path, view.clone()).await.is(201);
     node.put(path, json!({"at": "2020-01-01T00:00:00Z"})).await.is(200).has(view.clone());
     node.get("/v1/relations/view/p").await.has(json!({"items": [view]}));
+    node.put("/v1/users/u0/relations/Favourite/p", json!({})).await.is(422).says("\"favorite\"");
     node.put(path, json!({"at": end})).await.is(422).says("future");
     node.put(path, json!({"data": {"long": "x".repeat(3_000)}})).await.is(413).says("data");
     node.clock.advance(2 * DAY);
