@@ -37,7 +37,8 @@ pub(crate) async fn write<'a, T: Sync, O, F: Future<Output = Result<Vec<O>, Stor
     stream::iter(runs).buffered(AT_ONCE).try_concat().await
 }
 
-/// A row can bring along far more than its own size, so a batch that turns out too large goes in halves.
+/// Each retry takes half as many rows. That gets through a store too slow or shaky for a whole batch, and
+/// past rows that bring along far more than their own size.
 async fn write_one<'a, T, O, F: Future<Output = Result<Vec<O>, StoreError>>>(
     store: &Store,
     mut rest: &'a [T],
@@ -45,12 +46,16 @@ async fn write_one<'a, T, O, F: Future<Output = Result<Vec<O>, StoreError>>>(
 ) -> Result<Vec<O>, StoreError> {
     let (mut outcomes, mut rows_max) = (Vec::new(), rest.len());
     while !rest.is_empty() {
-        let (rows, later) = rest.split_at(rows_max.min(rest.len()));
-        match store.transact(Urgency::within(BULK_PATIENCE).at(Priority::Bulk), |it| write(it, rows)).await {
-            Err(StoreError::TooLarge(_)) if rows.len() > 1 => rows_max = rows.len() / 2,
+        let mut tried = None;
+        let attempt = |transaction| {
+            rows_max = tried.map_or(rows_max.min(rest.len()), |tried: usize| tried.div_ceil(2));
+            write(transaction, &rest[..*tried.insert(rows_max)])
+        };
+        match store.transact(Urgency::within(BULK_PATIENCE).at(Priority::Bulk), attempt).await {
+            Err(StoreError::TooLarge(_)) if rows_max > 1 => rows_max /= 2,
             written => {
                 outcomes.extend(written?);
-                rest = later;
+                (rest, rows_max) = (&rest[rows_max..], 2 * rows_max);
             }
         }
     }

@@ -13,7 +13,7 @@ use kupon_domain::coupon_type::TypeNumber;
 use kupon_domain::statistics::{Day, Figures, Scope};
 use kupon_domain::{Currency, Timestamp};
 use kupon_store::log::{Cursor, Entry, Reading};
-use kupon_store::{Priority, StoreError, Transaction, Urgency, background, record::Record};
+use kupon_store::{Key, Priority, StoreError, Transaction, Urgency, background, record::Record};
 use serde::{Deserialize, Serialize};
 use std::time::Duration;
 use tokio::time::{Instant, sleep};
@@ -24,6 +24,7 @@ const ENTRIES_A_READ: usize = 2_000;
 const ROWS_A_ROUND: usize = 12_000;
 const INTEREST_BYTES_A_ROUND: usize = 4_000_000;
 const READING_TIME_A_ROUND: Duration = Duration::from_secs(2);
+const ROWS_A_READ: usize = 64;
 const WAIT_MAX: Duration = Duration::from_secs(30);
 
 #[derive(Clone, Copy, Default, PartialEq, Serialize, Deserialize)]
@@ -148,21 +149,28 @@ impl Node {
         Ok(())
     }
 
+    /// Read ahead in small parts. Whoever changes these also changes the progress, which the write checks.
+    async fn sums(&self, round: &Round) -> Result<Vec<(Key, Owned<Figures>)>, StoreError> {
+        let keys: Vec<_> =
+            round.figures.keys().map(|(scope, day, currency)| layout::figures(scope, *day, *currency)).collect();
+        let mut stored = Vec::with_capacity(keys.len());
+        for keys in keys.chunks(ROWS_A_READ) {
+            let read = |transaction: Transaction| async move { transaction.load_many::<Owned<Figures>>(keys).await };
+            stored.extend(self.store.transact(Urgency::within(BULK_PATIENCE), read).await?);
+        }
+        let sum = |(stored, more): (Option<Owned<Figures>>, &Figures)| {
+            let mut sum = *more;
+            stored.into_iter().for_each(|Owned(stored)| sum.add(stored));
+            Owned(sum)
+        };
+        Ok(keys.into_iter().zip(stored.into_iter().zip(round.figures.values()).map(sum)).collect())
+    }
+
     async fn write_round(&self, round: &Round, before: Progress, after: Progress) -> Result<(), StoreError> {
-        let keys = &round
-            .figures
-            .keys()
-            .map(|(scope, day, currency)| layout::figures(scope, *day, *currency))
-            .collect::<Vec<_>>();
+        let sums = &self.sums(round).await?;
         let write = |transaction: Transaction| async move {
             if read_progress(&transaction).await? == before {
-                // Whoever writes these also writes the progress, so reading that is conflict enough.
-                let stored = transaction.snapshot().load_many::<Owned<Figures>>(keys).await?;
-                for ((key, stored), more) in keys.iter().zip(stored).zip(round.figures.values()) {
-                    let mut sum = stored.map(|Owned(figures)| figures).unwrap_or_default();
-                    sum.add(*more);
-                    transaction.save(key.clone(), &Owned(sum));
-                }
+                sums.iter().for_each(|(key, sum)| transaction.save(key.clone(), sum));
                 round.interests.write(&transaction, self.clock.now());
                 transaction.save(layout::digest_progress(), &after);
             }
