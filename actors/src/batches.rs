@@ -2,12 +2,32 @@
 
 use crate::node::BULK_PATIENCE;
 use futures::{StreamExt, TryStreamExt, stream};
-use kupon_store::{Priority, Store, StoreError, Transaction, Urgency};
+use kupon_store::{Key, Priority, Store, StoreError, Transaction, Urgency, record::Record};
+use std::time::Duration;
 
 const ROWS_MAX: usize = 2_048;
 const BYTES_AIM: usize = 300_000;
 /// One is prepared while another is written.
 const AT_ONCE: usize = 2;
+/// Few, so that a store which fails single reads still lets a transaction through.
+const KEYS_A_READ: usize = 64;
+const READS_AT_ONCE: usize = 4;
+
+/// In order, but not from one snapshot.
+pub(crate) async fn read<R: Record>(
+    store: &Store,
+    keys: &[Key],
+    patience: Duration,
+) -> Result<Vec<Option<R>>, StoreError> {
+    let reads: Vec<_> = keys.chunks(KEYS_A_READ).map(|keys| read_some(store, keys, patience)).collect();
+    stream::iter(reads).buffered(READS_AT_ONCE).try_concat().await
+}
+
+async fn read_some<R: Record>(store: &Store, keys: &[Key], patience: Duration) -> Result<Vec<Option<R>>, StoreError> {
+    store
+        .transact(Urgency::within(patience), |transaction| async move { transaction.snapshot().load_many(keys).await })
+        .await
+}
 
 /// Neighbours that `belong_together` are never parted.
 pub(crate) fn cut<T>(

@@ -41,6 +41,7 @@ pub enum Conflict {
     NotCollectable,
     FollowRequired,
     NoSpinsLeft,
+    Event,
 }
 
 impl Error {

@@ -1,10 +1,11 @@
-//! The log of what happened to coupons, in commit order, for whatever is derived from them.
+//! The log of what happened to coupons and in the shop, in commit order, for whatever is derived from them.
 
 use kupon_domain::coupon_type::TypeNumber;
 use kupon_domain::demand::targeting::Goods;
 use kupon_domain::order::{Order, OrderStatus};
 use kupon_domain::statistics::{Figures, Scope};
-use kupon_domain::{Currency, Id, Timestamp, wallet::GrantId};
+use kupon_domain::trigger::{VariantNumber, is_news};
+use kupon_domain::{Currency, Id, Money, Timestamp, catalog::Product, wallet::GrantId};
 use kupon_store::{log::Log, record::Record};
 use serde::{Deserialize, Serialize};
 
@@ -49,6 +50,35 @@ pub(crate) enum Event {
         at: Timestamp,
         goods: Vec<Goods>,
     },
+    /// A recipe's coupon was used, or came back.
+    Redeemed {
+        variant: VariantNumber,
+        is_used: bool,
+    },
+    Listed(ProductNews),
+    PriceDropped {
+        product: ProductNews,
+        was: Money,
+    },
+    Followed {
+        user: Id,
+        seller: Id,
+    },
+    Expiring {
+        user: Id,
+        type_number: TypeNumber,
+        ends_at: Timestamp,
+    },
+}
+
+#[derive(Debug, Clone, Serialize, Deserialize)]
+pub(crate) struct ProductNews {
+    pub id: Id,
+    pub name: String,
+    pub seller: Option<Id>,
+    pub brand: Option<Id>,
+    pub currency: Currency,
+    pub price: Money,
 }
 
 impl Record for Event {}
@@ -68,6 +98,38 @@ impl Event {
             let rest = figures.split_off(figures.len().min(FIGURES_AN_EVENT));
             events.push(Self::Counted { at, currency, figures: std::mem::replace(&mut figures, rest) });
         }
+        for (at, coupon) in order.coupons.iter().enumerate() {
+            let is_used = |order: &Order| {
+                order.status == OrderStatus::Confirmed && order.coupons.get(at).is_some_and(|coupon| !coupon.returned)
+            };
+            let variant = VariantNumber::of_grant(coupon.coupon.grant);
+            let changed = variant.filter(|_| is_used(order) != before.is_some_and(is_used));
+            events.extend(changed.map(|variant| Self::Redeemed { variant, is_used: is_used(order) }));
+        }
         events
+    }
+
+    /// What shoppers may want to hear of a write to a product.
+    pub fn of_product(before: Option<&Product>, after: &Product, may_be_new: bool, now: Timestamp) -> Option<Self> {
+        let Product { id, name, seller_id, brand_id, currency, price, .. } = after;
+        let news = || {
+            let (id, name, seller, brand) = (id.clone(), name.clone(), seller_id.clone(), brand_id.clone());
+            ProductNews { id, name, seller, brand, currency: *currency, price: *price }
+        };
+        let is_listed = may_be_new && before.is_none_or(|before| !before.active) && is_news(after.listed_at, now);
+        let is_recent =
+            after.updated_at.is_none_or(|at| is_news(at, now) || before.is_some_and(|it| it.updated_at == Some(at)));
+        match before.filter(|before| before.currency == *currency && before.price > *price) {
+            _ if !after.active => None,
+            _ if is_listed => Some(Self::Listed(news())),
+            dearer => {
+                dearer.filter(|_| is_recent).map(|before| Self::PriceDropped { product: news(), was: before.price })
+            }
+        }
+    }
+
+    /// How many of the product's own events it may stand for.
+    pub fn count(&self) -> usize {
+        if let Self::Issued { coupons, .. } = self { coupons.iter().map(|(_, given)| given.len()).sum() } else { 1 }
     }
 }

@@ -12,7 +12,7 @@ use kupon_store::{Priority, Store, StoreError, Transaction, Urgency, log::Cursor
 use std::time::Duration;
 
 /// Raised by any change to a key or a record that an earlier release could not read.
-pub const FORMAT_VERSION: u32 = 2;
+pub const FORMAT_VERSION: u32 = 3;
 const PATIENCE: Duration = Duration::from_secs(30);
 const ORDERS_A_STEP: usize = 2_000;
 const ORDER_BYTES_A_STEP: usize = 500_000;
@@ -20,10 +20,11 @@ const ORDER_BYTES_A_STEP: usize = 500_000;
 pub(crate) async fn prepare(store: &Store, clock: &Clock, config: &Config) -> Result<(), StartError> {
     let urgency = || Urgency::within(PATIENCE).at(Priority::Control);
     let read = |transaction: Transaction| async move { transaction.load::<u32>(&layout::format()).await };
-    if config.peering.is_some() && store.transact(urgency(), read).await? == Some(1) {
-        // They would go on taking orders that the migration has passed.
+    let is_earlier = |stored: Option<u32>| stored.is_some_and(|stored| stored < FORMAT_VERSION);
+    if config.peering.is_some() && is_earlier(store.transact(urgency(), read).await?) {
+        // They could not read what this release writes, and would take orders that a migration has passed.
         let running = running_members(store, config.lease_duration).await?;
-        if !running.is_empty() && store.transact(urgency(), read).await? == Some(1) {
+        if !running.is_empty() && is_earlier(store.transact(urgency(), read).await?) {
             return Err(StartError::EarlierReleaseRuns(running.join(", ")));
         }
     }
@@ -41,7 +42,9 @@ pub(crate) async fn prepare(store: &Store, clock: &Clock, config: &Config) -> Re
     };
     match store.transact(urgency(), stamp).await? {
         Some(newer) if newer > FORMAT_VERSION => return Err(StartError::NewerFormat(newer)),
-        Some(1) => tracing::info!("bringing the store from format 1 to {FORMAT_VERSION}"),
+        Some(earlier @ ..FORMAT_VERSION) => {
+            tracing::info!("bringing the store from format {earlier} to {FORMAT_VERSION}")
+        }
         _ => {}
     }
     while store.transact(urgency(), |transaction| async move { count_orders(&transaction, clock).await }).await? {}

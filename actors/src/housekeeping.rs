@@ -1,6 +1,7 @@
 //! What a node does by the clock.
 
 use crate::catalog::PRODUCT_CHANGES;
+use crate::delivery::DELIVERY_CHANGES;
 use crate::event::EVENTS;
 use crate::{Node, terms};
 use kupon_cluster::ShardId;
@@ -41,6 +42,9 @@ async fn enforce_retention(node: &Node) -> Result<(), StoreError> {
         let has_more = trash::empty(&node.store, now).await?
             | EVENTS.trim(&node.store, now, node.settings.log_caps).await?
             | PRODUCT_CHANGES.trim(&node.store, now, node.settings.log_caps).await?
+            | DELIVERY_CHANGES.trim(&node.store, now, node.settings.log_caps).await?
+            | node.delete_old_events().await?
+            | node.delete_old_outcomes().await?
             | node.delete_expired_relations().await?
             | terms::NOTICES.trim(&node.store, now, terms::NOTICE_CAPS).await?;
         if !has_more {

@@ -1,4 +1,5 @@
-//! Everything that has state: user shards, groups, terms, keys, jobs and the catalog, behind one `Node` handle.
+//! Everything that has state: user shards, groups, terms, keys, jobs, the catalog, triggers and deliveries,
+//! behind one `Node` handle.
 //!
 //! Any node takes any call and routes it to the owner. Every write is safe to send again.
 
@@ -8,15 +9,19 @@ mod batches;
 mod call;
 mod catalog;
 mod clock;
+mod dead_letter;
+mod delivery;
 mod demand;
 mod error;
 mod event;
+mod feed;
 mod format;
 #[cfg(test)]
 mod golden;
 mod grant;
 mod group;
 mod housekeeping;
+mod intake;
 mod job;
 mod layout;
 mod ledger;
@@ -24,30 +29,40 @@ mod listing;
 mod node;
 mod order;
 mod relation;
+mod rules;
 mod search;
 mod shard;
 mod statistics;
 mod status;
 mod supervisor;
 mod terms;
+mod trigger;
+mod webhook;
 mod win;
 
 pub use access::{ApiKey, Role, Secret};
 pub use archive::ArchivedCoupon;
 pub use catalog::{Facets, ProductFilter, ProductPage, ProductSort, ProductWritten, TopSellers};
 pub use clock::Clock;
+pub use dead_letter::{DeadLetter, Origin, Replay};
+pub use delivery::{DeliveryFilter, DeliveryPage, NATIVE_SOURCE, Posted};
 pub use demand::{Demand, DemandStatus};
 pub use error::{Conflict, Error};
+pub use feed::{Feed, FeedPage, envelope};
 pub use format::FORMAT_VERSION;
 pub use grant::Issued;
 pub use group::Group;
+pub use intake::{Destination, Incoming};
 pub use job::{Job, JobKind, JobStatus, RowError, Upload};
 pub use ledger::LedgerEntry;
 pub use listing::{Listing, PageRequest};
 pub use node::{Node, Settings, StartError, Storage};
 pub use order::{OrderCommand, OrderOutcome};
+pub use rules::Rule;
 pub use shard::WalletView;
 pub use statistics::{AverageBasket, StatisticsRow};
 pub use status::{ClusterStatus, NodeReport, ShardReport};
 pub use terms::{Edit, Precondition, TypeEntry, Written};
+pub use trigger::{CaptureReport, CapturedLine, EventHeading, Filed, MessageId, Reach, Run, RunState, VariantReach};
+pub use webhook::Endpoint;
 pub use win::{Collectable, CollectableFilter, SpinOutcome, WheelStanding};

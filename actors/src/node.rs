@@ -2,17 +2,23 @@
 
 use crate::archive::{self, Archive};
 use crate::catalog::{self, Catalog};
+use crate::delivery::{self, DeliveryIndex};
+use crate::feed::{self, Feed};
 use crate::group::Committers;
+use crate::rules::Rules;
+use crate::search::Searchable;
 use crate::shard::Shards;
 use crate::supervisor::Supervisor;
 use crate::terms::Terms;
-use crate::{Clock, Error, FORMAT_VERSION, Secret, format, housekeeping, job, statistics};
+use crate::trigger::{self, Bells};
+use crate::{Clock, Error, FORMAT_VERSION, Secret, format, housekeeping, job, statistics, webhook};
+use arc_swap::ArcSwap;
 use kupon_cluster::{Cluster, JoinError};
 use kupon_domain::catalog::HalfLife;
 use kupon_store::{Store, StoreError};
 use ractor::{Actor, ActorRef};
 use std::{ops::Deref, path::PathBuf, sync::Arc, time::Duration};
-use tokio::{runtime::Handle, sync::Notify, sync::oneshot};
+use tokio::{runtime::Handle, sync::Notify, sync::Semaphore, sync::oneshot};
 use tokio_util::{sync::CancellationToken, task::TaskTracker};
 
 /// What a client's request may take, routing and retries included.
@@ -22,6 +28,9 @@ pub(crate) const BULK_PATIENCE: Duration = Duration::from_secs(10);
 const HAND_OVER_PATIENCE: Duration = Duration::from_secs(20);
 /// After this a node serves coupons while it goes on warming its rankings.
 const WARMING_PATIENCE: Duration = Duration::from_secs(3);
+
+/// Posted logs and events, replays and previews.
+const BULK_REQUESTS_MAX: usize = 64;
 
 /// Where a node keeps things.
 #[derive(Clone)]
@@ -53,6 +62,10 @@ pub struct Settings {
     pub adopts_archive: bool,
     /// Replaces the stored one at the start.
     pub half_life: Option<HalfLife>,
+    /// How long before its end a coupon is about to expire.
+    pub expiry_notice: Duration,
+    /// The private networks that webhooks may reach.
+    pub webhook_networks: Vec<ipnet::IpNet>,
     /// Where imports and grants run. Without it, they run beside the actors.
     pub bulk_runtime: Option<Handle>,
     /// Takes out the checks of epoch and wallet version. Set by `KUPON_SABOTAGE=unfenced`.
@@ -75,6 +88,8 @@ impl Default for Settings {
             archive_rate: 60_000,
             adopts_archive: false,
             half_life: None,
+            expiry_notice: Duration::from_secs(24 * 3_600),
+            webhook_networks: Vec::new(),
             bulk_runtime: None,
             #[cfg(feature = "sabotage")]
             unfenced: std::env::var("KUPON_SABOTAGE").is_ok_and(|sabotage| sabotage == "unfenced"),
@@ -117,6 +132,10 @@ pub struct Parts {
     pub(crate) settings: Settings,
     pub(crate) terms: Terms,
     pub(crate) catalog: Catalog,
+    pub(crate) deliveries: Searchable<DeliveryIndex>,
+    pub(crate) rules: ArcSwap<Rules>,
+    pub(crate) bells: Bells,
+    bulk_requests: Arc<Semaphore>,
     pub(crate) shards: Shards,
     pub(crate) committers: Committers,
     pub(crate) supervisor: ActorRef<()>,
@@ -160,6 +179,10 @@ impl Node {
             stopping: CancellationToken::new(),
             tasks: TaskTracker::new(),
             catalog: Catalog::default(),
+            deliveries: Searchable::default(),
+            rules: ArcSwap::default(),
+            bells: Bells::default(),
+            bulk_requests: Arc::new(Semaphore::new(BULK_REQUESTS_MAX)),
             archive: Archive::new(archive),
             cluster,
             store,
@@ -174,6 +197,10 @@ impl Node {
         node.spawn_bulk(archive::sweep_forever(node.clone()));
         node.spawn_bulk(statistics::digest_forever(node.clone()));
         catalog::start(&node);
+        delivery::start(&node);
+        trigger::start(&node);
+        Feed::ALL.into_iter().for_each(|feed| node.spawn_bulk(feed::relay_forever(node.clone(), feed)));
+        node.spawn_bulk(webhook::deliver_forever(node.clone()));
         node.wait_for_rankings(WARMING_PATIENCE).await;
         Ok(node)
     }
@@ -208,6 +235,34 @@ impl Node {
         let (sender, outcome) = oneshot::channel();
         self.spawn(async move { _ = sender.send(step.await) });
         outcome.await.map_err(|_| Error::moved())?
+    }
+
+    /// The other way round, for a caller that must not hold up shoppers.
+    pub(crate) async fn in_bulk<T: Send + 'static>(
+        &self,
+        work: impl Future<Output = Result<T, Error>> + Send + 'static,
+    ) -> Result<T, Error> {
+        let (sender, outcome) = oneshot::channel();
+        self.spawn_bulk(async move { _ = sender.send(work.await) });
+        outcome.await.map_err(|_| Error::TimedOut)?
+    }
+
+    /// As `in_bulk`, for a client's request. The work goes on if the client leaves, so only so many are let in.
+    pub(crate) async fn take_in_bulk<T: Send + 'static>(
+        &self,
+        work: impl Future<Output = Result<T, Error>> + Send + 'static,
+    ) -> Result<T, Error> {
+        if self.terms.is_behind() {
+            self.terms.catch_up().await?;
+        }
+        let permit =
+            self.bulk_requests.clone().try_acquire_owned().map_err(|_| Error::Overloaded("bulk requests".into()))?;
+        self.in_bulk(async move { (work.await, permit).0 }).await
+    }
+
+    /// Whether the shard that `id` hashes to runs here.
+    pub(crate) fn hosts(&self, id: &str) -> bool {
+        self.shards.get(self.cluster.shard_of(id)).is_some()
     }
 
     /// The cause, once only a restart can mend this node.

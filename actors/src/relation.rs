@@ -4,13 +4,14 @@
 //! millions of followers has no key that they all write.
 
 use crate::demand::Interests;
+use crate::event::{EVENTS, Event};
 use crate::layout::Owned;
 use crate::node::{BULK_PATIENCE, PATIENCE};
 use crate::{Error, Listing, Node, PageRequest, batches, layout};
-use kupon_domain::Id;
 use kupon_domain::demand::targeting::{Deed, Goods, Signal};
 use kupon_domain::relation::{FAVORITE, FOLLOW, Relation, RelationSpec, Tie};
-use kupon_store::{Key, KeyRange, Priority, StoreError, Transaction, Urgency, background, record::encode};
+use kupon_domain::{Id, trigger::is_news};
+use kupon_store::{Key, KeyRange, Priority, StoreError, Transaction, Urgency, background, log::Items, record::encode};
 
 const EXPIRED_A_ROUND: usize = 400;
 
@@ -21,14 +22,16 @@ impl Node {
     /// Also says whether it is new.
     pub async fn put_relation(&self, tie: &Tie, spec: RelationSpec) -> Result<(Relation, bool), Error> {
         let (spec, now) = (&spec.check(&tie.kind, self.clock.now())?, self.clock.now());
-        let write =
-            |transaction: Transaction| async move { self.write_relations(&transaction, &[(tie, Some(spec))]).await };
+        let write = |transaction: Transaction| async move {
+            self.write_relations(&transaction, &[(tie, Some(spec))], true).await
+        };
         let [before, after] = self.store.transact(Urgency::within(PATIENCE), write).await?.remove(0);
         Ok((after.expect("a write leaves a relation"), before.is_none_or(|before| !before.stands_at(now))))
     }
 
     pub async fn delete_relation(&self, tie: &Tie) -> Result<(), Error> {
-        let delete = |transaction: Transaction| async move { self.write_relations(&transaction, &[(tie, None)]).await };
+        let delete =
+            |transaction: Transaction| async move { self.write_relations(&transaction, &[(tie, None)], true).await };
         Ok(self.store.transact(Urgency::within(PATIENCE), delete).await.map(drop)?)
     }
 
@@ -52,8 +55,8 @@ impl Node {
         Ok(self.list(range, page, |Owned::<Relation>(it)| it.stands_at(now)).await?.map(|Owned(relation)| relation))
     }
 
-    pub(crate) async fn load_relations(&self, rows: &[(Tie, RelationSpec)]) -> Result<(), Error> {
-        let mut writes: Vec<Write> = rows.iter().map(|(tie, spec)| (tie, Some(spec))).collect();
+    /// Unless `is_live`, they are history, and a new follow is no event.
+    pub(crate) async fn load_relations(&self, mut writes: Vec<Write<'_>>, is_live: bool) -> Result<(), Error> {
         writes.sort_by_key(|(tie, _)| *tie);
         let bytes = |(tie, spec): &Write| {
             2 * (tie.user.len()
@@ -61,7 +64,7 @@ impl Node {
                 + tie.target.len()
                 + spec.and_then(RelationSpec::data_text).map_or(0, |it| it.len()))
         };
-        let write = |transaction, batch| async move { self.write_relations(&transaction, batch).await };
+        let write = |transaction, batch| async move { self.write_relations(&transaction, batch, is_live).await };
         Ok(batches::write(&self.store, batches::cut(&writes, bytes, |a, b| a.0 == b.0), write).await.map(drop)?)
     }
 
@@ -72,7 +75,7 @@ impl Node {
             let page = transaction.range(due, EXPIRED_A_ROUND).await?;
             let ties: Vec<_> =
                 page.pairs.iter().map(|(key, _)| layout::parse_relation_expiry(key)).collect::<Result<_, _>>()?;
-            self.write_relations(&transaction, &ties.iter().map(|tie| (tie, None)).collect::<Vec<_>>()).await?;
+            self.write_relations(&transaction, &ties.iter().map(|tie| (tie, None)).collect::<Vec<_>>(), false).await?;
             Ok(page.more)
         };
         self.store.transact(Urgency::within(BULK_PATIENCE).at(Priority::Cleanup), delete).await
@@ -83,13 +86,14 @@ impl Node {
         &self,
         transaction: &Transaction,
         writes: &[Write<'_>],
+        is_live: bool,
     ) -> Result<Vec<[Option<Relation>; 2]>, StoreError> {
         let (by_tie, now) = (writes.chunk_by(|a, b| a.0 == b.0).collect::<Vec<_>>(), self.clock.now());
         let keys: Vec<_> = by_tie.iter().map(|same| self.keys_of(same[0].0)[0].clone()).collect();
         let favoured = writes.iter().filter(|(tie, _)| *tie.kind == *FAVORITE).map(|(tie, _)| &tie.target);
         let (stored, goods) =
             futures::try_join!(transaction.load_many::<Owned<Relation>>(&keys), self.goods_of(transaction, favoured))?;
-        let (mut outcomes, mut interests) = (Vec::new(), Interests::default());
+        let (mut outcomes, mut interests, mut events) = (Vec::new(), Interests::default(), Vec::new());
         for (same, before) in by_tie.into_iter().zip(stored) {
             background::step();
             let (tie, before) = (same[0].0, before.map(|Owned(relation)| relation));
@@ -114,9 +118,14 @@ impl Node {
                     .filter_map(signal)
                     .for_each(|signal| interests.note(signal, &goods));
             }
+            let [stood, stands] = [&before, &after].map(|it| it.as_ref().is_some_and(|it| it.stands_at(now)));
+            if is_live && *tie.kind == *FOLLOW && stands && !stood && times[1].is_some_and(|at| is_news(at, now)) {
+                events.push(Event::Followed { user: tie.user.clone(), seller: tie.target.clone() });
+            }
             outcomes.push([before, after]);
         }
         interests.write(transaction, now);
+        EVENTS.extend(transaction, now.millis(), [&Items::of(&events)]);
         Ok(outcomes)
     }
 

@@ -94,7 +94,11 @@ impl Node {
         metrics::counter!("kupon_cache_hits_total").absolute(report.cache_hits);
         metrics::counter!("kupon_cache_misses_total").absolute(report.cache_misses);
         metrics::gauge!("kupon_log_lag_seconds").set(report.log_lag);
-        for (name, lag) in [("products", self.product_index_lag()), ("rankings", self.ranking_lag())] {
+        for (name, lag) in [
+            ("products", self.catalog.index.lag()),
+            ("deliveries", self.deliveries.lag()),
+            ("rankings", self.ranking_lag()),
+        ] {
             metrics::gauge!("kupon_index_lag_seconds", "index" => name).set(lag.map_or(-1.0, |lag| lag.as_secs_f64()));
         }
     }

@@ -16,6 +16,12 @@ impl Id {
         &self.0
     }
 
+    /// `prefix`, and 32 hex digits that depend on `source` alone.
+    pub fn derived(prefix: &str, source: &impl Serialize) -> Self {
+        let hash = xxhash_rust::xxh3::xxh3_128(&postcard::to_stdvec(source).expect("a source can be encoded"));
+        Self(compact_str::format_compact!("{prefix}{hash:032x}"))
+    }
+
     pub fn heap_bytes(&self) -> usize {
         if self.0.is_heap_allocated() { self.0.capacity() } else { 0 }
     }

@@ -5,6 +5,7 @@
 pub mod basket;
 pub mod catalog;
 pub mod coupon_type;
+pub mod delivery;
 pub mod demand;
 pub mod group;
 mod id;
@@ -16,8 +17,11 @@ pub mod order;
 pub mod pricing;
 pub mod relation;
 pub mod statistics;
+pub mod template;
 mod time;
+pub mod trigger;
 pub mod wallet;
+pub mod webhook;
 pub mod wheel;
 
 pub use id::Id;

@@ -19,3 +19,18 @@ pub const AUDIENCE_MAX: u64 = 2_000_000;
 pub const WHEEL_PRIZES_MAX: usize = 100;
 pub const RELATION_DATA_BYTES_MAX: usize = 2_048;
 pub const DEMAND_TERMS_BYTES_MAX: usize = 8 << 20;
+pub const EVENT_DATA_BYTES_MAX: usize = 16_384;
+/// Of one recipe, capture rule, webhook or delivery source, as JSON.
+pub const RULE_BYTES_MAX: usize = 32_768;
+pub const RECIPE_VARIANTS_MAX: usize = 20;
+pub const RECIPE_FILTERS_MAX: usize = 20;
+pub const VARIANT_ACTIONS_MAX: usize = 10;
+/// The users that one field of an event may name.
+pub const NAMED_USERS_MAX: usize = 2_000;
+pub const PUSH_TITLE_CHARS_MAX: usize = 200;
+pub const PUSH_BODY_CHARS_MAX: usize = 2_000;
+/// What fatigue remembers of one user, and so the highest cap.
+pub const PUSHES_REMEMBERED_MAX: usize = 10_000;
+pub const WEBHOOK_RETRIES_MAX: usize = 20;
+pub const DELIVERY_TEXT_CHARS_MAX: usize = 300;
+pub const DELIVERY_STEPS_MAX: usize = 200;

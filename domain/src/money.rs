@@ -127,6 +127,17 @@ impl Currency {
     pub fn code(&self) -> &str {
         str::from_utf8(&self.0).unwrap_or_default()
     }
+
+    /// For people, such as `12.50 TRY`.
+    pub fn write(self, Money(units): Money) -> String {
+        match iso_currency::Currency::from_code(self.code()).and_then(|it| it.exponent()).unwrap_or(0) {
+            0 => format!("{units} {self}"),
+            digits => {
+                let (scale, digits) = (10_u64.pow(digits.into()), usize::from(digits));
+                format!("{}.{:0digits$} {self}", units / scale, units % scale)
+            }
+        }
+    }
 }
 
 impl FromStr for Currency {

@@ -36,13 +36,18 @@ pub struct Relation {
     pub data: Option<String>,
 }
 
+/// `Follow` would be a kind of its own, which nothing reads.
+pub(crate) fn check_kind(field: &str, kind: &Id) -> Result<(), Invalid> {
+    let plain = kind.trim_matches(|char: char| !char.is_alphanumeric()).to_lowercase().replace("our", "or");
+    if plain != **kind && [FOLLOW, FAVORITE, VIEW].contains(&plain.as_str()) {
+        return Err(Invalid::value(field, format!("write {kind:?} as {plain:?}")));
+    }
+    Ok(())
+}
+
 impl RelationSpec {
     pub fn check(self, kind: &Id, now: Timestamp) -> Result<Self, Invalid> {
-        // `Follow` would be a kind of its own, which nothing reads.
-        let plain = kind.trim_matches(|char: char| !char.is_alphanumeric()).to_lowercase().replace("our", "or");
-        if plain != **kind && [FOLLOW, FAVORITE, VIEW].contains(&plain.as_str()) {
-            return Err(Invalid::value("kind", format!("write {kind:?} as {plain:?}")));
-        }
+        check_kind("kind", kind)?;
         self.at.map_or(Ok(()), |at| at.check_past("at", now))?;
         if self.data_text().is_some_and(|data| data.len() > RELATION_DATA_BYTES_MAX) {
             let problem = format!("the limit is {RELATION_DATA_BYTES_MAX} bytes of JSON");

@@ -3,6 +3,8 @@
 mod api;
 pub mod cli;
 mod http;
+#[cfg(feature = "kafka")]
+mod kafka;
 mod server;
 
 pub use api::{openapi, price_as_json};

@@ -7,7 +7,6 @@ mod offers;
 mod products;
 mod purchases;
 mod ranking;
-mod readiness;
 
 pub use index::{Facets, ProductFilter, ProductPage, ProductSort};
 pub use products::ProductWritten;
@@ -19,6 +18,7 @@ pub(crate) use ranking::store_half_life;
 pub(crate) use {products::ProductChange, ranking::HalfLifeSetting};
 
 use crate::Node;
+use crate::search::{self, Searchable};
 use indexmap::IndexSet;
 use kupon_domain::Id;
 use parking_lot::{RwLock, RwLockReadGuard};
@@ -30,12 +30,12 @@ const NUMBERED_AT_ONCE: usize = 512;
 #[derive(Default)]
 pub(crate) struct Catalog {
     numbers: ProductNumbers,
-    index: index::ProductIndex,
+    pub index: Searchable<index::ProductIndex>,
     ranking: ranking::Rankings,
 }
 
 pub(crate) fn start(node: &Node) {
-    node.spawn_bulk(index::follow(node.clone()));
+    node.spawn_bulk(search::follow::<index::ProductIndex>(node.clone()));
     node.spawn_bulk(ranking::follow(node.clone()));
 }
 

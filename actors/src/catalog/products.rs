@@ -1,6 +1,7 @@
 //! Writing and reading products. Each change also goes, whole, into a log that the indexes follow.
 
 use super::{SALES, Sale};
+use crate::event::{EVENTS, Event};
 use crate::node::PATIENCE;
 use crate::{Error, Node, layout};
 use foldhash::HashMap;
@@ -38,13 +39,6 @@ pub enum ProductWritten {
     Replaced,
     /// What is stored has a later `updated_at`.
     Ignored,
-}
-
-impl ProductChange {
-    pub fn id(&self) -> &Id {
-        let (Self::Written(Product { id, .. }) | Self::Deleted(id)) = self;
-        id
-    }
 }
 
 impl ProductRecord {
@@ -93,7 +87,7 @@ fn overwrite(
 
 /// The changes of one transaction.
 #[derive(Default)]
-struct Changes(Vec<ProductChange>, Vec<Sale>);
+struct Changes(Vec<ProductChange>, Vec<Sale>, Vec<Event>);
 
 impl Changes {
     fn note(
@@ -119,6 +113,7 @@ impl Changes {
     fn announce(self, transaction: &Transaction, now: Timestamp) {
         PRODUCT_CHANGES.extend(transaction, now.millis(), [&Items::of(&self.0)]);
         SALES.extend(transaction, now.millis(), [&Items::of(&self.1)]);
+        EVENTS.extend(transaction, now.millis(), [&Items::of(&self.2)]);
     }
 }
 
@@ -139,7 +134,7 @@ impl Node {
     ) -> Result<(Option<Product>, ProductWritten), Error> {
         let row = &row;
         let write = |transaction: Transaction| async move {
-            let written = self.write_products(&transaction, &[row], by_seller).await?.remove(0);
+            let written = self.write_products(&transaction, &[row], by_seller, true).await?.remove(0);
             let record = transaction.load(&layout::product(&row.0)).await?;
             Ok(written.map(|written| (record.and_then(ProductRecord::into_product), written)))
         };
@@ -152,6 +147,7 @@ impl Node {
         transaction: &Transaction,
         rows: &[&(Id, ProductSpec)],
         by_seller: Option<&Id>,
+        is_live: bool,
     ) -> Result<Vec<Result<ProductWritten, Error>>, StoreError> {
         let by_id = || rows.chunk_by(|a, b| a.0 == b.0);
         let keys: Vec<_> = by_id().map(|same| layout::product(&same[0].0)).collect();
@@ -160,6 +156,9 @@ impl Node {
             background::step();
             let mut after = before.clone();
             outcomes.extend(same.iter().map(|&row| overwrite(&mut after, row.clone(), by_seller, now)));
+            // A file that gives no time of listing may well be the whole back catalog.
+            let may_be_new = is_live || same.iter().any(|(_, spec)| spec.listed_at.is_some());
+            changes.2.extend(listed(&after).and_then(|it| Event::of_product(listed(&before), it, may_be_new, now)));
             changes.note(transaction, &same[0].0, &before, after);
         }
         changes.announce(transaction, now);

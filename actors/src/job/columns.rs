@@ -63,6 +63,20 @@ pub(super) const RELATIONS: &[Column] = &[
     optional("expires_at", Cell::Instant),
 ];
 
+pub(super) const DELIVERIES: &[Column] = &[
+    required("delivery_no", Cell::Id),
+    required("state", Cell::Id),
+    required("at", Cell::Instant),
+    optional("order_id", Cell::Id),
+    optional("user_id", Cell::Id),
+    optional("seller_id", Cell::Id),
+    optional("city", Cell::Text),
+    optional("region", Cell::Id),
+    optional("recipient", Cell::Text),
+    optional("carrier", Cell::Text),
+    optional("promised_at", Cell::Instant),
+];
+
 impl Column {
     pub fn check(&self, cell: &str) -> Result<(), String> {
         if matches!(self.cell, Cell::Id | Cell::Ids) && is_rounded_number(cell) {

@@ -11,6 +11,8 @@ mod rows;
 mod run;
 
 pub(crate) use dispatch::{Queued, dispatch};
+pub(crate) use lines::{check_line, split_lines};
+pub(crate) use load::refusals;
 
 use crate::node::{BULK_PATIENCE, PATIENCE};
 use crate::{Error, Listing, Node, PageRequest, layout};
@@ -37,6 +39,7 @@ pub enum JobKind {
     Relations,
     /// Issues the coupons of an approved demand. It is no kind of import.
     Demand,
+    Deliveries,
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize, ToSchema)]

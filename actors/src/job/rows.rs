@@ -5,6 +5,7 @@ use super::csv::Csv;
 use crate::JobKind;
 use kupon_domain::catalog::{ProductSpec, Purchase};
 use kupon_domain::coupon_type::{CouponType, TypeSpec};
+use kupon_domain::delivery::DeliveryEvent;
 use kupon_domain::relation::{RelationSpec, Tie};
 use kupon_domain::{Id, Invalid, Timestamp, json};
 use serde::Deserialize;
@@ -34,6 +35,7 @@ pub(super) enum Rows {
     Products(Vec<(Id, ProductSpec)>),
     Purchases(Vec<Purchase>),
     Relations(Vec<(Tie, RelationSpec)>),
+    Deliveries(Vec<DeliveryEvent>),
 }
 
 /// How a kind of file is read.
@@ -49,7 +51,7 @@ impl Shape {
     pub fn of(kind: JobKind) -> Self {
         let flat = |columns, rows_a_part| Self {
             columns: Some(columns),
-            line_bytes_max: 64 << 10,
+            line_bytes_max: super::lines::LINE_BYTES_MAX,
             rows_a_part,
             bytes_a_part: 8 << 20,
         };
@@ -61,6 +63,7 @@ impl Shape {
             JobKind::Products => flat(columns::PRODUCTS, 8_192),
             JobKind::Purchases => flat(columns::PURCHASES, 16_384),
             JobKind::Relations => flat(columns::RELATIONS, 16_384),
+            JobKind::Deliveries => flat(columns::DELIVERIES, 8_192),
         }
     }
 }
@@ -73,6 +76,7 @@ impl Rows {
             JobKind::Products => Self::Products(Vec::new()),
             JobKind::Purchases => Self::Purchases(Vec::new()),
             JobKind::Relations => Self::Relations(Vec::new()),
+            JobKind::Deliveries => Self::Deliveries(Vec::new()),
         }
     }
 
@@ -82,6 +86,7 @@ impl Rows {
             Self::Coupons(rows) => rows.push(json::parse(text)?),
             Self::Products(rows) => rows.push(json::parse::<ProductSpec>(text)?.check(None)?),
             Self::Purchases(rows) => rows.push(json::parse::<Purchase>(text)?.check(now)?),
+            Self::Deliveries(rows) => rows.push(json::parse::<DeliveryEvent>(text)?.check()?),
             Self::Relations(rows) => {
                 let RelationRow { user_id, kind, target, at, expires_at, data } = json::parse(text)?;
                 let spec = RelationSpec { at, expires_at, data }.check(&kind, now)?;

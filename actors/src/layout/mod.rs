@@ -4,15 +4,16 @@ mod archive;
 mod catalog;
 mod demands;
 mod shoppers;
+mod triggers;
 
-pub(crate) use {archive::*, catalog::*, demands::*, shoppers::*};
+pub(crate) use {archive::*, catalog::*, demands::*, shoppers::*, triggers::*};
 
 use kupon_cluster::ShardId;
 use kupon_domain::coupon_type::TypeNumber;
 use kupon_domain::order::{Order, Refund};
 use kupon_domain::wallet::{GrantId, Parcel, Wallet};
 use kupon_domain::{Id, Timestamp};
-use kupon_domain::{relation::Relation, statistics::Figures, wheel::Spins};
+use kupon_domain::{delivery::Delivery, relation::Relation, statistics::Figures, trigger::Profile, wheel::Spins};
 use kupon_store::record::{Record, decode_version_1};
 use kupon_store::tuple::{TuplePack, pack, pack_into, unpack};
 use kupon_store::{Key, KeyRange, StoreError};
@@ -41,7 +42,9 @@ impl Record for Stored<Refund> {}
 #[serde(transparent)]
 pub(crate) struct Owned<T>(pub T);
 
+impl Record for Owned<Delivery> {}
 impl Record for Owned<Figures> {}
+impl Record for Owned<Profile> {}
 impl Record for Owned<Parcel> {}
 impl Record for Owned<Relation> {}
 impl Record for Owned<Spins> {}

@@ -1,95 +1,108 @@
-//! A search index that follows a log: its files, and where in the log they stand.
+//! Search indexes. Each node builds its own from the store, and then follows a log of changes.
 //!
-//! It is derived, so whatever is wrong with the files, the answer is to build them again.
+//! An index is derived, so whatever is wrong with its files, the answer is to build them again.
 
+mod files;
+mod follow;
+mod readiness;
 mod words;
 
-pub(crate) use words::{fold, words_field, words_query};
+pub(crate) use files::matching;
+pub(crate) use follow::follow;
+pub(crate) use readiness::Readiness;
+pub(crate) use words::{check_words, fold, label_field, word_queries, words_field};
 
-use kupon_store::log::Bookmark;
-use roaring::RoaringBitmap;
-use serde::{Deserialize, Serialize};
-use std::path::Path;
-use tantivy::query::Weight;
-use tantivy::schema::Schema;
-use tantivy::{Index, IndexReader, IndexSettings, IndexWriter, ReloadPolicy, Searcher, SegmentReader, TantivyError};
+use crate::{Error, Node};
+use arc_swap::ArcSwapOption;
+use kupon_domain::Id;
+use kupon_store::{KeyRange, StoreError, log::Log, record::Record};
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+use std::{sync::Arc, time::Duration};
+use tantivy::{Searcher, TantivyDocument, Term, schema::Schema};
+use tokio::{sync::Semaphore, time::timeout};
 
-const WRITER_BYTES: usize = 64 << 20;
-/// Small, since a page reads one document from each of many blocks.
-const STORE_BLOCK_BYTES: usize = 2_048;
+const QUEUE_PATIENCE: Duration = Duration::from_secs(1);
+/// Bulk writes pause at this lag, so that other writes still show in time.
+const BULK_LAG_MAX: Duration = Duration::from_millis(800);
+const BULK_PAUSE_MAX: Duration = Duration::from_secs(5);
 
-pub(crate) struct SearchIndex {
-    pub writer: IndexWriter,
-    reader: IndexReader,
-    edition: u32,
+/// What differs between indexes.
+pub(crate) trait Indexed: Sized + 'static {
+    /// Holds all of a thing as it now is.
+    type Change: Record + Send;
+    /// The index as of one commit.
+    type Snapshot: Send + Sync;
+
+    const FOLDER: &str;
+    const WHAT: &str;
+    /// Raised by any change to what is indexed, which makes each node build its index again.
+    const EDITION: u32;
+    const LOG: Log<Vec<Self::Change>>;
+    /// Larger segments are merged no further.
+    const MERGED_DOCUMENTS_MAX: usize;
+
+    fn of(node: &Node) -> &Searchable<Self>;
+    fn schema() -> Schema;
+    fn records() -> KeyRange;
+    fn change_from(record: &[u8]) -> Result<Option<Self::Change>, StoreError>;
+    fn id(change: &Self::Change) -> &Id;
+    /// True only if no change of this id came before.
+    fn is_first(change: &Self::Change) -> bool;
+    /// Finds the document of this id.
+    fn term(id: &Id) -> Term;
+    fn document(change: &Self::Change) -> Option<TantivyDocument>;
+    fn snapshot(node: &Node, searcher: Searcher, earlier: Option<&Self::Snapshot>) -> tantivy::Result<Self::Snapshot>;
 }
 
-/// Committed with the documents.
-#[derive(Serialize, Deserialize)]
-struct Payload {
-    edition: u32,
-    bookmark: Bookmark,
+/// An index as requests see it.
+pub(crate) struct Searchable<I: Indexed> {
+    snapshot: ArcSwapOption<I::Snapshot>,
+    readiness: Readiness,
+    /// Set by a search that could not read the files.
+    is_damaged: AtomicBool,
+    /// A search keeps a core busy, so more at once would only hold up baskets.
+    searches: Arc<Semaphore>,
 }
 
-impl SearchIndex {
-    /// Fails unless the files are whole, complete and of this `edition`.
-    pub fn open(folder: &Path, edition: u32) -> tantivy::Result<(Self, Bookmark)> {
-        let index = Index::open_in_dir(folder)?;
-        let payload: Payload = serde_json::from_str(&index.load_metas()?.payload.unwrap_or_default())?;
-        if payload.edition != edition || !index.validate_checksum()?.is_empty() {
-            return Err(TantivyError::SystemError("it is damaged, or of another release".into()));
+impl<I: Indexed> Default for Searchable<I> {
+    fn default() -> Self {
+        let searches = Arc::new(Semaphore::new(std::thread::available_parallelism().map_or(1, usize::from)));
+        Self { snapshot: Default::default(), readiness: Default::default(), is_damaged: false.into(), searches }
+    }
+}
+
+impl<I: Indexed> Searchable<I> {
+    /// Says whether an answer would be stale.
+    pub async fn check(&self) -> Result<bool, Error> {
+        self.readiness.check(I::WHAT).await
+    }
+
+    pub async fn search<T: Send + 'static>(
+        &self,
+        search: impl FnOnce(&I::Snapshot) -> tantivy::Result<T> + Send + 'static,
+    ) -> Result<T, Error> {
+        let permit = timeout(QUEUE_PATIENCE, self.searches.clone().acquire_owned()).await;
+        let permit = permit.map_err(|_| Error::Overloaded("searches".into()))?;
+        let snapshot = self.snapshot.load_full().ok_or_else(|| Error::Rebuilding(I::WHAT.into()))?;
+        let outcome = tokio::task::spawn_blocking(move || (search(&snapshot), permit).0).await;
+        outcome.map_err(|panic| panic.to_string()).and_then(|it| it.map_err(|error| error.to_string())).map_err(
+            |cause| {
+                tracing::error!(cause, "cannot search the {}", I::WHAT);
+                self.is_damaged.store(true, Relaxed);
+                Error::Rebuilding(I::WHAT.into())
+            },
+        )
+    }
+
+    /// An index that is being built is not waited for: it reads the store, not the log.
+    pub async fn let_catch_up(&self) {
+        if self.lag().is_some() {
+            self.readiness.wait(BULK_PAUSE_MAX, BULK_LAG_MAX).await;
         }
-        Ok((Self::new(index, edition)?, payload.bookmark))
     }
 
-    /// Replaces whatever is in `folder`.
-    pub fn create(folder: &Path, edition: u32, schema: Schema) -> tantivy::Result<Self> {
-        _ = std::fs::remove_dir_all(folder);
-        std::fs::create_dir_all(folder)?;
-        let settings = IndexSettings {
-            docstore_blocksize: STORE_BLOCK_BYTES,
-            docstore_compress_dedicated_thread: false,
-            ..Default::default()
-        };
-        Self::new(Index::builder().schema(schema).settings(settings).create_in_dir(folder)?, edition)
+    /// `None` while it is being built.
+    pub fn lag(&self) -> Option<Duration> {
+        self.readiness.lag()
     }
-
-    fn new(index: Index, edition: u32) -> tantivy::Result<Self> {
-        words::register(&index);
-        let options = tantivy::indexer::IndexWriterOptions::builder().memory_budget_per_thread(WRITER_BYTES);
-        let writer = index.writer_with_options(options.num_merge_threads(1).build())?;
-        let reader = index.reader_builder().reload_policy(ReloadPolicy::Manual).try_into()?;
-        Ok(Self { writer, reader, edition })
-    }
-
-    pub fn commit(&mut self, bookmark: Bookmark) -> tantivy::Result<()> {
-        let payload = serde_json::to_string(&Payload { edition: self.edition, bookmark })?;
-        let mut commit = self.writer.prepare_commit()?;
-        commit.set_payload(&payload);
-        commit.commit().map(drop)
-    }
-
-    /// Whether segments have been merged since the last `searcher`.
-    pub fn has_merged(&self) -> tantivy::Result<bool> {
-        let searcher = self.reader.searcher();
-        let is_known = |id| searcher.generation().segments().contains_key(id);
-        Ok(!self.writer.index().searchable_segment_ids()?.iter().all(is_known))
-    }
-
-    /// Sees all that is committed.
-    pub fn searcher(&self) -> tantivy::Result<Searcher> {
-        self.reader.reload().map(|()| self.reader.searcher())
-    }
-}
-
-/// The documents of a segment that a query finds, deleted ones too.
-pub(crate) fn matching(weight: &dyn Weight, segment: &SegmentReader) -> tantivy::Result<RoaringBitmap> {
-    let mut words = vec![[0_u8; 8]; segment.max_doc().div_ceil(64) as usize];
-    weight.for_each_no_score(segment, &mut |docs| {
-        for neighbours in docs.chunk_by(|a, b| a / 64 == b / 64) {
-            let word = &mut words[neighbours[0] as usize / 64];
-            *word = neighbours.iter().fold(u64::from_le_bytes(*word), |bits, doc| bits | 1 << (doc % 64)).to_le_bytes();
-        }
-    })?;
-    Ok(RoaringBitmap::from_lsb0_bytes(0, words.as_flattened()))
 }

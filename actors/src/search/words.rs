@@ -3,7 +3,8 @@
 //! Korean, Chinese, Japanese and Thai do not space every word, so each of their characters is a
 //! word of its own here, and a query looks for them side by side.
 
-use tantivy::query::{BooleanQuery, EmptyQuery, PhraseQuery, Query, TermQuery};
+use kupon_domain::{Invalid, limits::QUERY_CHARS_MAX};
+use tantivy::query::{EmptyQuery, PhraseQuery, Query, TermQuery};
 use tantivy::schema::{Field, IndexRecordOption, TextFieldIndexing, TextOptions};
 use tantivy::tokenizer::{AsciiFoldingFilter, LowerCaser, SimpleTokenizer, TextAnalyzer};
 use tantivy::{Index, Term};
@@ -24,6 +25,18 @@ pub(super) fn register(index: &Index) {
 pub(crate) fn words_field() -> TextOptions {
     let indexing = TextFieldIndexing::default().set_tokenizer(ANALYZER).set_fieldnorms(false);
     TextOptions::default().set_indexing_options(indexing.set_index_option(IndexRecordOption::WithFreqsAndPositions))
+}
+
+/// For a field whose values match only whole.
+pub(crate) fn label_field() -> TextOptions {
+    TextOptions::default().set_indexing_options(TextFieldIndexing::default().set_tokenizer("raw").set_fieldnorms(false))
+}
+
+pub(crate) fn check_words(text: Option<&str>) -> Result<(), Invalid> {
+    match text.is_some_and(|text| text.chars().count() > QUERY_CHARS_MAX) {
+        true => Err(Invalid::value("q", format!("the limit is {QUERY_CHARS_MAX} characters"))),
+        false => Ok(()),
+    }
 }
 
 fn is_in_word(char: char) -> bool {
@@ -56,17 +69,19 @@ pub(crate) fn fold(text: &str) -> String {
     folded
 }
 
-/// Finds the texts that have every word of `text`. Signs alone find nothing.
-pub(crate) fn words_query(field: Field, text: &str) -> Box<dyn Query> {
-    let (mut analyzer, mut words) = (analyzer(), Vec::<Box<dyn Query>>::new());
+/// Each word of `text` as it is indexed, with the query for it. Signs alone give one that finds nothing.
+pub(crate) fn word_queries(field: Field, text: &str) -> Vec<(String, Box<dyn Query>)> {
+    let (mut analyzer, mut words) = (analyzer(), Vec::new());
     for word in text.split(|char| !is_in_word(char)) {
-        let mut terms = Vec::new();
-        analyzer.token_stream(&fold(word)).process(&mut |token| terms.push(Term::from_field_text(field, &token.text)));
-        match terms.as_slice() {
-            [] => {}
-            [term] => words.push(Box::new(TermQuery::new(term.clone(), IndexRecordOption::Basic))),
-            _ => words.push(Box::new(PhraseQuery::new(terms))),
-        }
+        let mut tokens = Vec::new();
+        analyzer.token_stream(&fold(word)).process(&mut |token| tokens.push(token.text.clone()));
+        let terms: Vec<_> = tokens.iter().map(|token| Term::from_field_text(field, token)).collect();
+        let query: Box<dyn Query> = match terms.as_slice() {
+            [] => continue,
+            [term] => Box::new(TermQuery::new(term.clone(), IndexRecordOption::Basic)),
+            _ => Box::new(PhraseQuery::new(terms)),
+        };
+        words.push((tokens.join(" "), query));
     }
-    if words.is_empty() { Box::new(EmptyQuery) } else { Box::new(BooleanQuery::intersection(words)) }
+    if words.is_empty() { vec![(String::new(), Box::new(EmptyQuery))] } else { words }
 }

@@ -15,6 +15,7 @@ pub use view::WalletView;
 use crate::archive::Retirements;
 use crate::call::Reply;
 use crate::grant::GrantBatch;
+use crate::trigger::Mailing;
 use crate::win::{Collect, Spin};
 use crate::{Error, Node, OrderCommand, Settings};
 use arc_swap::ArcSwapOption;
@@ -43,6 +44,7 @@ pub(crate) enum Task {
     Warm(Vec<Id>),
     /// Ends the doubt about these users' last commits.
     Settle(Vec<Id>),
+    Mail(Arc<Mailing>),
 }
 
 impl Task {
@@ -54,11 +56,12 @@ impl Task {
             Self::Collect(Collect { user, .. }) | Self::Spin(Spin { user, .. }) => vec![user.clone()],
             Self::Retire(batch) => batch.wallets.iter().map(|(user, _)| user.clone()).collect(),
             Self::Warm(users) | Self::Settle(users) => users.clone(),
+            Self::Mail(mailing) => mailing.users(),
         }
     }
 
     fn is_bulk(&self) -> bool {
-        matches!(self, Self::Grant(_) | Self::Retire(_))
+        matches!(self, Self::Grant(_) | Self::Retire(_)) || matches!(self, Self::Mail(mailing) if mailing.is_bulk)
     }
 }
 
@@ -115,13 +118,14 @@ impl Shards {
         let (permit, what) = match task {
             Task::Order { .. } => (self.orders.clone().try_acquire_owned().ok(), "orders"),
             Task::Collect(_) | Task::Spin(_) => (self.wins.clone().try_acquire_owned().ok(), "collects and spins"),
-            Task::Grant(_) | Task::Retire(_) => match self.grants_waiting.try_acquire() {
+            _ if task.is_bulk() => match self.grants_waiting.try_acquire() {
                 Ok(_waiting) => {
                     let permit = timeout_at(deadline, self.grants.clone().acquire_owned()).await;
                     (permit.ok().and_then(Result::ok), "grants")
                 }
                 Err(_) => (None, "grants"),
             },
+            Task::Mail(_) => (self.wins.clone().try_acquire_owned().ok(), "messages"),
             _ => (self.loads.clone().try_acquire_owned().ok(), "wallet loads"),
         };
         permit.ok_or_else(|| Error::Overloaded(what.into()))
@@ -160,7 +164,7 @@ impl Node {
         if !has_lease && self.terms.is_behind() {
             return Err(StoreError::Unavailable("this node cannot reach it".into()).into());
         }
-        if !matches!(task, Task::Retire(_)) {
+        if !matches!(task, Task::Retire(_) | Task::Mail(_)) {
             shard.requests.mark();
         }
         if matches!(task, Task::Load(_)) {

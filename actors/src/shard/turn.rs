@@ -61,6 +61,7 @@ impl Turn {
             }
             Task::Retire(batch) => Box::pin(self.run_retirements(batch)).await.map(Reply::Unretired),
             Task::Warm(users) => Box::pin(self.load(users)).await.map(|_| Reply::Done),
+            Task::Mail(mailing) => Box::pin(self.run_mailing(mailing)).await.map(|()| Reply::Done),
             Task::Settle(_) => Ok(Reply::Done),
         }
     }

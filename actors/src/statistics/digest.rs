@@ -6,7 +6,7 @@ use crate::demand::Interests;
 use crate::event::{EVENTS, Event};
 use crate::layout::Owned;
 use crate::node::BULK_PATIENCE;
-use crate::{Error, Node, layout};
+use crate::{Error, Node, batches, layout};
 use foldhash::HashMap;
 use kupon_cluster::ShardId;
 use kupon_domain::coupon_type::TypeNumber;
@@ -24,7 +24,6 @@ const ENTRIES_A_READ: usize = 2_000;
 const ROWS_A_ROUND: usize = 12_000;
 const INTEREST_BYTES_A_ROUND: usize = 4_000_000;
 const READING_TIME_A_ROUND: Duration = Duration::from_secs(2);
-const ROWS_A_READ: usize = 64;
 const WAIT_MAX: Duration = Duration::from_secs(30);
 
 #[derive(Clone, Copy, Default, PartialEq, Serialize, Deserialize)]
@@ -67,7 +66,7 @@ impl Round {
                 Event::Bought { user, at, goods } => {
                     goods.iter().for_each(|it| self.interests.note_purchase(&user, at, it))
                 }
-                Event::Counted { .. } | Event::Order { .. } | Event::Refund { .. } => {}
+                _ => {}
             }
         }
     }
@@ -153,11 +152,7 @@ impl Node {
     async fn sums(&self, round: &Round) -> Result<Vec<(Key, Owned<Figures>)>, StoreError> {
         let keys: Vec<_> =
             round.figures.keys().map(|(scope, day, currency)| layout::figures(scope, *day, *currency)).collect();
-        let mut stored = Vec::with_capacity(keys.len());
-        for keys in keys.chunks(ROWS_A_READ) {
-            let read = |transaction: Transaction| async move { transaction.load_many::<Owned<Figures>>(keys).await };
-            stored.extend(self.store.transact(Urgency::within(BULK_PATIENCE), read).await?);
-        }
+        let stored = batches::read::<Owned<Figures>>(&self.store, &keys, BULK_PATIENCE).await?;
         let sum = |(stored, more): (Option<Owned<Figures>>, &Figures)| {
             let mut sum = *more;
             stored.into_iter().for_each(|Owned(stored)| sum.add(stored));

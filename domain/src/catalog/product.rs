@@ -30,7 +30,7 @@ pub struct ProductSpec {
     /// True unless given.
     active: Option<bool>,
     /// What `sort=newest` goes by. Unless given, the time of the first write.
-    listed_at: Option<Timestamp>,
+    pub listed_at: Option<Timestamp>,
     /// A write with an older one than is stored is ignored.
     pub updated_at: Option<Timestamp>,
 }

@@ -11,6 +11,7 @@ pub use discount::Discount;
 pub use offer::Offer;
 pub use sieve::Attribute;
 pub use spec::{CollectSpec, Headline, TypeSpec};
+pub(crate) use validity::Schedule;
 
 use crate::basket::LineKind;
 use crate::limits::{TYPE_LISTED_IDS_MAX, WALLET_LIVE_COUPONS_MAX};
@@ -21,7 +22,6 @@ use jiff::tz::TimeZone;
 use line_filter::LineFilter;
 use serde::{Deserialize, Serialize};
 use std::time::Duration;
-use validity::Schedule;
 
 const NAME_CHARS_MAX: usize = 500;
 const TEXT_CHARS_MAX: usize = 10_000;

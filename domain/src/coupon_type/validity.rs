@@ -95,7 +95,7 @@ pub enum Weekday {
 
 const DAY_MINUTES: u16 = 24 * 60;
 
-#[derive(Debug)]
+#[derive(Debug, Clone)]
 pub(crate) struct Schedule {
     zone: TimeZone,
     opens_on: [bool; 7],
@@ -104,10 +104,21 @@ pub(crate) struct Schedule {
 }
 
 impl Schedule {
+    /// Every day, from and until a time as `HH:MM`.
+    pub(crate) fn daily(from: &str, until: &str, zone: TimeZone) -> Result<Self, Invalid> {
+        let (from_minute, until_minute) = (minute("from", from)? % DAY_MINUTES, minute("until", until)?);
+        match from_minute == until_minute {
+            true => Err(Invalid::value("until", "equals from")),
+            false => Ok(Self { zone, opens_on: [true; 7], from_minute, until_minute }),
+        }
+    }
+
     pub(super) fn new(spec: &ScheduleSpec, zone: Option<&TimeZone>) -> Result<Self, Invalid> {
         let zone = zone.ok_or_else(|| Invalid::value("time_zone", "required, as the type has a schedule"))?;
         let (from_minute, until_minute) = match (&spec.from, &spec.until) {
-            (Some(from), Some(until)) => (minute("from", from)? % DAY_MINUTES, minute("until", until)?),
+            (Some(from), Some(until)) => {
+                (minute("schedule.from", from)? % DAY_MINUTES, minute("schedule.until", until)?)
+            }
             (None, None) if spec.weekdays.is_some() => (0, DAY_MINUTES),
             _ => return Err(Invalid::value("schedule", "give weekdays, or both from and until, or all three")),
         };
@@ -141,6 +152,6 @@ fn minute(field: &str, text: &str) -> Result<u16, Invalid> {
         return Ok(DAY_MINUTES);
     }
     let time = jiff::civil::Time::strptime("%H:%M", text)
-        .map_err(|_| Invalid::value(format!("schedule.{field}"), "write a time as HH:MM, such as 20:00"))?;
+        .map_err(|_| Invalid::value(field, "write a time as HH:MM, such as 20:00"))?;
     Ok(time.hour() as u16 * 60 + time.minute() as u16)
 }

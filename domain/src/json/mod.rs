@@ -8,7 +8,9 @@ use serde::de::DeserializeOwned;
 
 /// Errors quote the input, which can be as long as the body.
 const PROBLEM_CHARS_MAX: usize = 700;
-const NUMBER_TYPES: [(&str, &str); 3] = [
+const PLAIN_WORDS: [(&str, &str); 4] = [
+    // The syntax is known to be right by then, so an object for one of several choices has two keys, or none.
+    ("expected value", "give exactly one key in this object"),
     ("expected u32", "expected a whole number from 0 to 4294967295"),
     ("expected u64", "expected a whole number from 0 up"),
     ("expected f64", "expected a number"),
@@ -39,7 +41,7 @@ fn explain<T: DeserializeOwned>(bytes: &[u8], error: serde_json::Error) -> Inval
 
 fn in_plain_words(message: &str) -> String {
     let reword = |(rust, plain): &(&str, &str)| Some(format!("{}{plain}", message.strip_suffix(rust)?));
-    NUMBER_TYPES.iter().find_map(reword).unwrap_or_else(|| message.into())
+    PLAIN_WORDS.iter().find_map(reword).unwrap_or_else(|| message.into())
 }
 
 fn shorten(text: &str) -> String {

@@ -1,8 +1,9 @@
 //! Confirming, cancelling and expiring. Each returns `None` when there is nothing left to do.
 
-use super::{Effects, EntryKind, Fingerprint, Order, OrderRefusal, OrderStatus};
+use super::{Effects, EntryKind, Fingerprint, Funding, Order, OrderCoupon, OrderLine, OrderRefusal, OrderStatus};
 use crate::Timestamp;
 use crate::group::Movement;
+use crate::pricing::Share;
 use crate::wallet::{CouponState, Wallet};
 
 impl Order {
@@ -62,12 +63,18 @@ impl Order {
         effects
     }
 
+    /// What cancelling this order after its confirm gave back: each coupon that no refund had returned before.
+    pub fn returned_by_cancel(&self) -> impl Iterator<Item = (&OrderCoupon, Funding)> {
+        let is_out = |share: &Share| !self.lines[usize::from(share.line)].is_all_back();
+        let is_refunded = self.lines.iter().any(|line| line.units_refunded > 0);
+        let coupons = self.coupons.iter().filter(move |it| !is_refunded || it.funding.shares.iter().any(is_out));
+        coupons.map(|coupon| (coupon, unrefunded(coupon, &self.lines)))
+    }
+
     fn reverse_uses(&mut self, wallet: &mut Wallet) -> Effects {
         let mut effects = Effects::default();
         for coupon in self.coupons.iter_mut().filter(|coupon| !coupon.returned) {
-            let lines = &self.lines;
-            let rest =
-                coupon.funding.part(|share| share.discount - lines[usize::from(share.line)].back(share.discount));
+            let rest = unrefunded(coupon, &self.lines);
             wallet.transition(coupon.coupon.in_state(CouponState::Used), CouponState::Unused);
             effects.draw(&rest, Movement::GiveBack { spend: rest.amount(), with_use: true });
             effects.ledger.push((EntryKind::Cancel, rest));
@@ -75,4 +82,8 @@ impl Order {
         }
         effects
     }
+}
+
+fn unrefunded(coupon: &OrderCoupon, lines: &[OrderLine]) -> Funding {
+    coupon.funding.part(|share| share.discount - lines[usize::from(share.line)].back(share.discount))
 }

@@ -12,9 +12,10 @@ use serde::{Deserialize, Serialize, de::IntoDeserializer};
 use tokio::sync::Semaphore;
 use utoipa::{IntoParams, ToSchema};
 
-pub const IMPORT_KINDS: [&str; 5] = ["coupon-types", "coupons", "products", "purchases", "relations"];
+pub const IMPORT_KINDS: [&str; 6] = ["coupon-types", "coupons", "products", "purchases", "relations", "deliveries"];
 const UPLOAD_BYTES_MAX: u64 = 10_000_000_000;
 const ERRORS_SHOWN: usize = 1_000;
+const ERRORS_IN_A_REPLY: usize = 100;
 
 static UPLOADS: Semaphore = Semaphore::const_new(64);
 
@@ -69,6 +70,15 @@ impl From<RowError> for RowErrorReply {
     }
 }
 
+pub fn first_errors(errors: Vec<RowError>) -> Vec<RowErrorReply> {
+    errors.into_iter().take(ERRORS_IN_A_REPLY).map(Into::into).collect()
+}
+
+pub fn import_kind(name: &str) -> Option<JobKind> {
+    let kind: std::result::Result<_, serde::de::value::Error> = JobKind::deserialize(name.into_deserializer());
+    kind.ok().filter(|_| IMPORT_KINDS.contains(&name))
+}
+
 /// Stores a file of NDJSON or CSV, plain or gzipped, and loads it as a job. Importing it again changes nothing.
 #[utoipa::path(
     post, path = "/v1/imports/{kind}", tag = "imports", params(("kind" = JobKind, Path, description = "Any but `demand`")),
@@ -93,9 +103,8 @@ pub async fn import(
 }
 
 async fn receive(upload: &mut Upload, name: &str, role: &Role, body: &mut Body) -> Result<Job> {
-    let kind = JobKind::deserialize(name.into_deserializer()).map_err(|_: serde::de::value::Error| ());
     let unknown = || Error::NotFound(format!("kind: {name:?} is none of {}", IMPORT_KINDS.join(", ")));
-    let kind = kind.ok().filter(|_| IMPORT_KINDS.contains(&name)).ok_or_else(unknown)?;
+    let kind = import_kind(name).ok_or_else(unknown)?;
     let kinds: &[JobKind] = match role {
         Role::Admin => &[kind],
         Role::Seller(_) => &[JobKind::CouponTypes, JobKind::Products],

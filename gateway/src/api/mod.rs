@@ -5,6 +5,8 @@ mod catalog;
 mod cluster;
 mod collecting;
 mod coupon_types;
+mod dead_letters;
+mod delivery;
 mod demands;
 mod groups;
 mod health;
@@ -13,13 +15,18 @@ mod keys;
 mod ledger;
 mod orders;
 mod relations;
+mod rules;
 mod statistics;
+mod trigger;
 mod wallets;
+mod webhooks;
 mod wheels;
 
 pub use baskets::price_as_json;
 pub use catalog::top_sellers::parse_half_life;
 pub use cluster::{ClusterReply, MovesReply};
+#[cfg(feature = "kafka")]
+pub use jobs::import_kind;
 pub use jobs::{IMPORT_KINDS, JobReply};
 
 use crate::http::guard::{self, Guard};
@@ -27,8 +34,10 @@ use crate::http::problem::{Problem, ProblemBody};
 use axum::http::{Method, StatusCode};
 use axum::{Router, middleware, routing::get};
 use catalog::{lists, products, top_sellers};
+use delivery::{search, sources};
 use kupon_actors::Node;
 use tokio_util::sync::CancellationToken;
+use trigger::{capture, events, experiments, messages, recipes};
 use utoipa::openapi::security::{Http, HttpAuthScheme, SecurityRequirement, SecurityScheme};
 use utoipa::openapi::{Content, OpenApi, PathItem, Ref, RefOr, ResponseBuilder, path::Operation, path::ParameterIn};
 use utoipa_axum::{router::OpenApiRouter, routes};
@@ -74,6 +83,29 @@ fn keyed_routes() -> OpenApiRouter<Node> {
         .routes(routes!(top_sellers::post_purchases))
         .routes(routes!(top_sellers::list_top_sellers))
         .routes(routes!(top_sellers::get_ranking_settings, top_sellers::put_ranking_settings))
+        .routes(routes!(recipes::list_recipes))
+        .routes(routes!(recipes::get_recipe, recipes::put_recipe, recipes::delete_recipe))
+        .routes(routes!(experiments::preview_recipe))
+        .routes(routes!(experiments::get_results))
+        .routes(routes!(recipes::get_fatigue, recipes::put_fatigue))
+        .routes(routes!(events::list_events))
+        .routes(routes!(events::get_event, events::put_event))
+        .routes(routes!(events::explain_event))
+        .routes(routes!(messages::list_messages))
+        .routes(routes!(messages::click_message))
+        .routes(routes!(messages::list_outcomes))
+        .routes(routes!(capture::list_capture_rules))
+        .routes(routes!(capture::get_capture_rule, capture::put_capture_rule, capture::delete_capture_rule))
+        .routes(routes!(capture::post_request_log))
+        .routes(routes!(webhooks::list_webhooks))
+        .routes(routes!(webhooks::get_webhook, webhooks::put_webhook, webhooks::delete_webhook))
+        .routes(routes!(sources::list_sources))
+        .routes(routes!(sources::get_source, sources::put_source, sources::delete_source))
+        .routes(routes!(sources::post_events))
+        .routes(routes!(sources::preview_source))
+        .routes(routes!(search::search_deliveries))
+        .routes(routes!(search::get_delivery))
+        .merge(dead_letters::routes())
         .routes(routes!(jobs::import))
         .routes(routes!(jobs::list_jobs))
         .routes(routes!(jobs::get_job))

@@ -2,10 +2,11 @@ use super::Result;
 use crate::http::body::{JsonBody, NoBody};
 use crate::http::input::{Ids, Query, put_status};
 use crate::http::paging::{self, Page, PageQuery};
-use axum::{Json, extract::State, http::StatusCode};
-use kupon_actors::Node;
+use crate::http::problem::Problem;
+use axum::{Extension, Json, extract::State, http::StatusCode};
+use kupon_actors::{Node, Role};
 use kupon_domain::relation::{Relation, RelationSpec, Tie};
-use kupon_domain::{Id, Timestamp};
+use kupon_domain::{Id, Timestamp, trigger::SUPPRESS};
 use serde::Serialize;
 use utoipa::ToSchema;
 
@@ -27,6 +28,13 @@ impl From<Relation> for RelationReply {
     }
 }
 
+fn check_role(role: &Role, kind: &Id) -> Result<()> {
+    match *role == Role::Crm && **kind != *SUPPRESS {
+        true => Err(Problem::forbidden(format!("a crm key writes only relations of the kind {SUPPRESS}"))),
+        false => Ok(()),
+    }
+}
+
 /// Kinds such as `follow` (a seller), `favorite` and `view` (a product). The body may be empty.
 #[utoipa::path(
     put, path = "/v1/users/{user}/relations/{kind}/{target}", tag = "relations", request_body = Option<RelationSpec>,
@@ -35,9 +43,11 @@ impl From<Relation> for RelationReply {
 )]
 pub async fn put_relation(
     State(node): State<Node>,
+    Extension(role): Extension<Role>,
     Ids([user, kind, target]): Ids<3>,
     body: JsonBody<1>,
 ) -> Result<(StatusCode, Json<RelationReply>)> {
+    check_role(&role, &kind)?;
     let (relation, is_new) = node.put_relation(&Tie { user, kind, target }, body.parse_or_default().await?).await?;
     Ok((put_status(is_new), Json(relation.into())))
 }
@@ -49,9 +59,11 @@ pub async fn put_relation(
 )]
 pub async fn delete_relation(
     State(node): State<Node>,
+    Extension(role): Extension<Role>,
     Ids([user, kind, target]): Ids<3>,
     _: NoBody,
 ) -> Result<StatusCode> {
+    check_role(&role, &kind)?;
     node.delete_relation(&Tie { user, kind, target }).await?;
     Ok(StatusCode::NO_CONTENT)
 }

@@ -7,6 +7,7 @@ use crate::{CONNECTIONS_DEFAULT, Server, listen};
 use anyhow::{Context, Result, bail, ensure};
 use bytesize::ByteSize;
 use clap::builder::BoolishValueParser;
+use ipnet::IpNet;
 use kupon_actors::{Node, Secret, Settings, Storage};
 use kupon_cluster::{Config, Peering, SHARDS_MAX};
 use kupon_domain::{Id, catalog::HalfLife};
@@ -55,6 +56,15 @@ pub struct Options {
     /// How quickly a purchase fades from the top sellers. It is stored, and a change reranks [default: as stored, or 7d]
     #[arg(long, env = "KUPON_HALF_LIFE", value_parser = crate::api::parse_half_life)]
     half_life: Option<HalfLife>,
+    /// How long before its end a coupon is about to expire, for recipes and webhooks
+    #[arg(long, env = "KUPON_EXPIRY_NOTICE", default_value = "24h", value_parser = humantime::parse_duration)]
+    expiry_notice: Duration,
+    /// Private addresses that webhooks may reach, such as 10.0.0.0/8,127.0.0.1
+    #[arg(long, env = "KUPON_WEBHOOK_ALLOW", value_delimiter = ',', value_parser = network)]
+    webhook_allow: Vec<IpNet>,
+    /// A TOML file that names Kafka's brokers, and the topics to read and write
+    #[arg(long, env = "KUPON_KAFKA")]
+    kafka: Option<PathBuf>,
     /// What to log; `info,kupon::http=debug` adds every request
     #[arg(long, env = "KUPON_LOG", default_value = "warn,kupon=info")]
     log: String,
@@ -95,16 +105,33 @@ struct ClusterOptions {
 pub async fn run(options: Options, threads: &Threads) -> Result<ExitCode> {
     start_logging(&options.log, options.log_json)?;
     let mut stop = std::pin::pin!(stop_signal()?);
+    ensure!(
+        options.kafka.is_none() || cfg!(feature = "kafka"),
+        "--kafka: this build has no Kafka support. Build with `cargo build --release --features kafka`"
+    );
+    #[cfg(feature = "kafka")]
+    let kafka = (options.kafka.as_deref())
+        .map(|file| crate::kafka::Config::read(file).with_context(|| format!("--kafka {}", file.display())))
+        .transpose()?;
     let folder = DataFolder::claim(&options.data, options.cluster.store_kind()?)?;
     let server = tokio::select! {
         server = start(options, &folder, threads) => server?,
         () = &mut stop => return Ok(ExitCode::SUCCESS),
     };
     tracing::info!(node = server.node.cluster.name(), "listening on http://{}", server.address);
+    #[cfg(feature = "kafka")]
+    let bridge = kafka.map(|config| crate::kafka::Bridge::start(&server.node, config));
     stop.await;
     tracing::info!("shutting down");
+    #[cfg(feature = "kafka")]
+    futures::future::join_all(bridge.map(crate::kafka::Bridge::stop)).await;
     server.stop().await;
     Ok(ExitCode::SUCCESS)
+}
+
+fn network(text: &str) -> Result<IpNet> {
+    let network = text.trim().parse().or_else(|_| text.trim().parse::<std::net::IpAddr>().map(IpNet::from));
+    network.ok().context("give an address or a network, such as 127.0.0.1 or 10.0.0.0/8")
 }
 
 pub(super) fn start_logging(filter: &str, as_json: bool) -> Result<()> {
@@ -146,6 +173,8 @@ async fn start(options: Options, folder: &DataFolder, threads: &Threads) -> Resu
         archive_rate: options.archive.archive_rate,
         adopts_archive: options.archive.adopt_archive,
         half_life: options.half_life,
+        expiry_notice: options.expiry_notice,
+        webhook_networks: options.webhook_allow,
         bulk_runtime: Some(threads.bulk.handle().clone()),
         ..Settings::default()
     };

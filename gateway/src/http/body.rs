@@ -58,6 +58,11 @@ impl<const MIB: usize> JsonBody<MIB> {
         }
     }
 
+    /// For a body that is lines of JSON.
+    pub fn bytes(&self) -> Bytes {
+        self.bytes.clone()
+    }
+
     pub async fn parse<T: DeserializeOwned + Send + 'static>(&self) -> Result<T, Problem> {
         self.parse_into(Ok).await
     }

@@ -149,6 +149,7 @@ impl From<Error> for Problem {
             Error::Conflict(Conflict::NotCollectable, detail) => Self::conflict("not_collectable", detail),
             Error::Conflict(Conflict::FollowRequired, detail) => Self::conflict("follow_required", detail),
             Error::Conflict(Conflict::NoSpinsLeft, detail) => Self::conflict("no_spins_left", detail),
+            Error::Conflict(Conflict::Event, detail) => Self::conflict("event_conflict", detail),
             Error::WrongArchive(_) => Self::new(StatusCode::SERVICE_UNAVAILABLE, "wrong_archive", error),
             Error::Rebuilding(_) => Self::new(StatusCode::SERVICE_UNAVAILABLE, "rebuilding", error),
             Error::Overloaded(_) => Self::new(StatusCode::TOO_MANY_REQUESTS, "overloaded", error),

@@ -1,15 +1,13 @@
 //! A product as the index holds it.
 
-use crate::search::{fold, words_field};
+use crate::search::{fold, label_field, words_field};
 use kupon_domain::catalog::Product;
 use kupon_domain::coupon_type::Attribute;
 use kupon_domain::{Currency, Id};
 use std::sync::LazyLock;
-use tantivy::schema::{FAST, Field, STORED, Schema, TextFieldIndexing, TextOptions, Value};
+use tantivy::schema::{FAST, Field, STORED, Schema, Value};
 use tantivy::{TantivyDocument, TantivyError, Term};
 
-/// Raised by any change to what is indexed, which makes each node build its index again.
-pub(super) const EDITION: u32 = 1;
 /// Between the categories of a shelf. No id holds it.
 pub(super) const SEPARATOR: &str = "\n";
 const ON_SALE: &str = "%";
@@ -47,10 +45,9 @@ fn currency_label(currency: Currency) -> String {
 
 impl Fields {
     fn new() -> Self {
-        let (mut schema, exact) = (Schema::builder(), TextFieldIndexing::default().set_tokenizer("raw"));
-        let exact = TextOptions::default().set_indexing_options(exact.set_fieldnorms(false));
+        let mut schema = Schema::builder();
         Self {
-            label: schema.add_text_field("label", exact),
+            label: schema.add_text_field("label", label_field()),
             words: schema.add_text_field("words", words_field()),
             id: schema.add_bytes_field("id", FAST),
             brand: schema.add_bytes_field("brand", FAST),

@@ -1,46 +1,74 @@
 //! This node's index of the products on which a coupon may be used, and a type's list from it.
 
 mod documents;
-mod follow;
 mod order;
 mod query;
 mod scan;
 mod segment;
 
-pub(super) use follow::follow;
 pub use order::ProductSort;
 pub use query::ProductFilter;
 pub use scan::Facets;
 
-use super::readiness::Readiness;
-use crate::{Error, Listing, Node, PageRequest, TypeEntry};
-use arc_swap::ArcSwapOption;
-use kupon_domain::catalog::Product;
+use super::ProductRecord;
+use super::products::{PRODUCT_CHANGES, ProductChange};
+use crate::search::{self, Indexed, Searchable};
+use crate::{Error, Listing, Node, PageRequest, TypeEntry, layout};
+use documents::FIELDS;
+use kupon_domain::{Id, catalog::Product, coupon_type::Attribute};
+use kupon_store::{KeyRange, StoreError, log::Log, record::decode};
 use order::Place;
 use segment::Snapshot;
-use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
-use std::{sync::Arc, time::Duration};
-use tokio::{sync::Semaphore, time::timeout};
+use std::sync::Arc;
+use tantivy::{Searcher, TantivyDocument, Term, schema::Schema};
 
-const WHAT: &str = "product index";
-const QUEUE_PATIENCE: Duration = Duration::from_secs(1);
-/// An import pauses at this lag, so that other writes still show in time.
-const IMPORT_LAG_MAX: Duration = Duration::from_millis(800);
-const IMPORT_PAUSE_MAX: Duration = Duration::from_secs(5);
+pub(crate) struct ProductIndex;
 
-pub(super) struct ProductIndex {
-    snapshot: ArcSwapOption<Snapshot>,
-    readiness: Readiness,
-    /// Set by a search that could not read the files.
-    is_damaged: AtomicBool,
-    /// A search keeps a core busy, so more at once would only hold up baskets.
-    searches: Arc<Semaphore>,
-}
+impl Indexed for ProductIndex {
+    type Change = ProductChange;
+    type Snapshot = Snapshot;
 
-impl Default for ProductIndex {
-    fn default() -> Self {
-        let searches = Arc::new(Semaphore::new(std::thread::available_parallelism().map_or(1, usize::from)));
-        Self { snapshot: Default::default(), readiness: Default::default(), is_damaged: false.into(), searches }
+    const FOLDER: &str = "products";
+    const WHAT: &str = "product index";
+    const EDITION: u32 = 1;
+    const LOG: Log<Vec<ProductChange>> = PRODUCT_CHANGES;
+    const MERGED_DOCUMENTS_MAX: usize = 10_000_000;
+
+    fn of(node: &Node) -> &Searchable<Self> {
+        &node.catalog.index
+    }
+
+    fn schema() -> Schema {
+        FIELDS.schema.clone()
+    }
+
+    fn records() -> KeyRange {
+        layout::products()
+    }
+
+    fn change_from(record: &[u8]) -> Result<Option<ProductChange>, StoreError> {
+        Ok(decode::<ProductRecord>(record)?.into_product().map(ProductChange::Written))
+    }
+
+    fn id(change: &ProductChange) -> &Id {
+        let (ProductChange::Written(Product { id, .. }) | ProductChange::Deleted(id)) = change;
+        id
+    }
+
+    fn is_first(_: &ProductChange) -> bool {
+        false
+    }
+
+    fn term(id: &Id) -> Term {
+        FIELDS.having(Attribute::Product, id)
+    }
+
+    fn document(change: &ProductChange) -> Option<TantivyDocument> {
+        if let ProductChange::Written(product) = change { FIELDS.document(product) } else { None }
+    }
+
+    fn snapshot(node: &Node, searcher: Searcher, earlier: Option<&Snapshot>) -> tantivy::Result<Snapshot> {
+        Snapshot::new(searcher, earlier, &node.catalog.numbers)
     }
 }
 
@@ -61,35 +89,15 @@ impl Node {
         sort: ProductSort,
         page: &PageRequest,
     ) -> Result<ProductPage, Error> {
-        filter.check()?;
+        search::check_words(filter.text.as_deref())?;
         let (index, limit) = (&self.catalog.index, page.limit);
         let after = page.cursor.as_deref().map(|cursor| Place::read(cursor, sort)).transpose()?;
-        let mut stale = index.readiness.check(WHAT).await? || self.terms.is_behind();
+        let mut stale = index.check().await? || self.terms.is_behind();
         if sort == ProductSort::Popular {
             stale |= self.catalog.ranking.check().await?;
         }
-        let permit = timeout(QUEUE_PATIENCE, index.searches.clone().acquire_owned()).await;
-        let permit = permit.map_err(|_| Error::Overloaded("product searches".into()))?;
-        let (node, snapshot) =
-            (self.clone(), index.snapshot.load_full().ok_or_else(|| Error::Rebuilding(WHAT.into()))?);
-        let search = move || (snapshot.search(&node.catalog, &entry, &filter, sort, after, limit), permit).0;
-        let outcome = tokio::task::spawn_blocking(search).await.map_err(|panic| panic.to_string());
-        match outcome.and_then(|outcome| outcome.map_err(|error| error.to_string())) {
-            Ok(page) => Ok(ProductPage { stale, ..page }),
-            Err(cause) => {
-                tracing::error!(cause, "cannot search the product index");
-                index.is_damaged.store(true, Relaxed);
-                Err(Error::Rebuilding(WHAT.into()))
-            }
-        }
-    }
-
-    pub(crate) async fn let_product_index_catch_up(&self) {
-        self.catalog.index.readiness.wait(IMPORT_PAUSE_MAX, IMPORT_LAG_MAX).await;
-    }
-
-    /// `None` while it is being built.
-    pub(crate) fn product_index_lag(&self) -> Option<Duration> {
-        self.catalog.index.readiness.lag()
+        let node = self.clone();
+        let page = index.search(move |snapshot| snapshot.search(&node.catalog, &entry, &filter, sort, after, limit));
+        Ok(ProductPage { stale, ..page.await? })
     }
 }

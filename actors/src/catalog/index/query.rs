@@ -3,10 +3,9 @@
 use super::documents::FIELDS;
 use super::segment::Segment;
 use crate::TypeEntry;
-use crate::search::{matching, words_query};
+use crate::search::{matching, word_queries};
 use kupon_domain::coupon_type::Attribute;
-use kupon_domain::limits::QUERY_CHARS_MAX;
-use kupon_domain::{Id, Invalid, Money};
+use kupon_domain::{Id, Money};
 use roaring::RoaringBitmap;
 use std::{cell::OnceCell, ops::RangeInclusive};
 use tantivy::query::{BooleanQuery, EnableScoring, Query, TermQuery, TermSetQuery, Weight};
@@ -23,15 +22,6 @@ pub struct ProductFilter {
     pub max_price: Option<Money>,
     /// Words of the name.
     pub text: Option<String>,
-}
-
-impl ProductFilter {
-    pub(super) fn check(&self) -> Result<(), Invalid> {
-        if self.text.as_ref().is_some_and(|text| text.chars().count() > QUERY_CHARS_MAX) {
-            return Err(Invalid::value("q", format!("the limit is {QUERY_CHARS_MAX} characters")));
-        }
-        Ok(())
-    }
 }
 
 pub(super) struct Selection<'a> {
@@ -66,11 +56,16 @@ impl<'a> Selection<'a> {
         let named = [(Attribute::Category, filter.category.as_slice()), (Attribute::Brand, filter.brand.as_slice())];
         let named = named.into_iter().filter(|(_, ids)| !ids.is_empty()).map(terms_of).map(any_of);
         let text =
-            filter.text.iter().filter(|text| !text.trim().is_empty()).map(|text| words_query(FIELDS.words, text));
+            filter.text.iter().filter(|text| !text.trim().is_empty()).flat_map(|text| word_queries(FIELDS.words, text));
         let bounds = entry.terms.spec().unit_price.unwrap_or_default();
         let least = bounds.min.max(filter.min_price).map_or(0, |price| price.0);
         let most = bounds.max.into_iter().chain(filter.max_price).min().map_or(u64::MAX, |price| price.0);
-        Ok(Self { entry, sides: OnceCell::new(), filter: all_of(named.chain(text).collect())?, prices: least..=most })
+        Ok(Self {
+            entry,
+            sides: OnceCell::new(),
+            filter: all_of(named.chain(text.map(|(_, query)| query)).collect())?,
+            prices: least..=most,
+        })
     }
 
     fn sides(&self) -> tantivy::Result<&[Option<Box<dyn Weight>>; 2]> {

@@ -134,7 +134,7 @@ impl Pager<'_> {
 }
 
 impl Snapshot {
-    pub fn search(
+    pub(super) fn search(
         &self,
         catalog: &Catalog,
         entry: &TypeEntry,

@@ -16,10 +16,10 @@ use tantivy::{Searcher, SegmentReader, TantivyError, schema::Field};
 const TYPES_REMEMBERED: usize = 256;
 
 /// The index as of one commit.
-pub(super) struct Snapshot {
-    pub searcher: Searcher,
+pub(crate) struct Snapshot {
+    pub(super) searcher: Searcher,
     /// In the searcher's order.
-    pub segments: Vec<Segment>,
+    pub(super) segments: Vec<Segment>,
 }
 
 pub(super) struct Segment {
@@ -47,7 +47,7 @@ pub(super) struct Columns {
 }
 
 impl Snapshot {
-    pub fn new(searcher: Searcher, earlier: Option<&Self>, numbers: &ProductNumbers) -> tantivy::Result<Self> {
+    pub(super) fn new(searcher: Searcher, earlier: Option<&Self>, numbers: &ProductNumbers) -> tantivy::Result<Self> {
         let segment = |reader: &SegmentReader| {
             let mut known = earlier.iter().flat_map(|earlier| &earlier.segments);
             let known = known.find(|known| known.reader.segment_id() == reader.segment_id());

@@ -8,8 +8,8 @@ mod leaders;
 pub(super) use board::Board;
 pub(super) use follow::follow;
 
-use super::readiness::Readiness;
 use crate::node::PATIENCE;
+use crate::search::Readiness;
 use crate::{Error, Node, layout};
 use arc_swap::ArcSwapOption;
 use foldhash::HashMap;

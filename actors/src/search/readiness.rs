@@ -12,7 +12,7 @@ const PATIENCE: Duration = Duration::from_secs(1);
 
 /// Holds the time up to which every write shows, or `None` while it is being built.
 #[derive(Default)]
-pub(super) struct Readiness(watch::Sender<Option<Instant>>);
+pub(crate) struct Readiness(watch::Sender<Option<Instant>>);
 
 impl Readiness {
     pub fn set(&self, current_as_of: Option<Instant>) {

@@ -1,28 +1,25 @@
-//! Keeps the index up to date: opens or builds it, then follows the log of changes to products.
+//! Keeps an index up to date: opens or builds it, then follows its log.
 
-use super::documents::{EDITION, FIELDS};
-use super::segment::Snapshot;
-use crate::catalog::products::{PRODUCT_CHANGES, ProductChange};
-use crate::catalog::{POLL_INTERVAL, ProductRecord};
+use super::Indexed;
+use super::files::SearchIndex;
+use crate::Node;
 use crate::node::BULK_PATIENCE;
-use crate::search::SearchIndex;
-use crate::{Node, layout};
 use foldhash::HashSet;
-use kupon_domain::coupon_type::Attribute;
 use kupon_store::log::{Bookmark, Cursor, Reading};
-use kupon_store::{StoreError, Transaction, Urgency, background, record::decode};
+use kupon_store::{StoreError, Transaction, Urgency, background};
 use parking_lot::Mutex;
 use std::sync::{Arc, atomic::Ordering::Relaxed};
-use std::{path::PathBuf, time::Duration};
+use std::{marker::PhantomData, path::PathBuf, time::Duration};
 use tantivy::{indexer::UserOperation, query::TermSetQuery};
 use tokio::time::{Instant, sleep};
 
+const POLL_INTERVAL: Duration = Duration::from_millis(200);
 /// Each commit makes a segment, which has to be merged later.
 const COMMIT_INTERVAL: Duration = Duration::from_millis(400);
 const MERGE_CHECK_INTERVAL: Duration = Duration::from_secs(2);
 const PAUSE_AFTER_FAILURE: Duration = Duration::from_secs(1);
 const ENTRIES_A_READ: usize = 2_000;
-const PRODUCTS_A_READ: usize = 4_000;
+const RECORDS_A_READ: usize = 4_000;
 
 #[derive(Debug, thiserror::Error)]
 enum Failure {
@@ -34,18 +31,21 @@ enum Failure {
     Other(&'static str),
 }
 
-struct Follower {
+struct Follower<I> {
     node: Node,
     index: Arc<Mutex<SearchIndex>>,
     bookmark: Bookmark,
+    /// Until the log has been read to its end once, the index may have what a change says is new.
+    may_overlap: bool,
+    kind: PhantomData<fn() -> I>,
 }
 
-pub(crate) async fn follow(node: Node) {
-    let (folder, state) = (node.derived_folder.join("products"), &node.catalog.index);
+pub(crate) async fn follow<I: Indexed>(node: Node) {
+    let (folder, state) = (node.derived_folder.join(I::FOLDER), I::of(&node));
     let existed = folder.exists();
-    let mut follower = Follower::open(&node, folder.clone()).await;
+    let mut follower = Follower::<I>::open(&node, folder.clone()).await;
     if let Some(error) = follower.as_ref().err().filter(|_| existed) {
-        tracing::warn!(%error, "cannot use the product index, so it is built again");
+        tracing::warn!(%error, "cannot use the {}, so it is built again", I::WHAT);
     }
     loop {
         if follower.is_err() {
@@ -55,7 +55,7 @@ pub(crate) async fn follow(node: Node) {
             Ok(follower) => follower.run().await,
             Err(error) => error,
         };
-        tracing::warn!(%error, "the product index is built again");
+        tracing::warn!(%error, "the {} is built again", I::WHAT);
         metrics::counter!("kupon_index_failures_total").increment(1);
         state.readiness.set(None);
         state.snapshot.store(None);
@@ -86,35 +86,37 @@ async fn on_files<T: Send + 'static>(
     Ok(node.block_in_bulk(work).await.ok_or(Failure::Other("working on its files made a thread fail"))??)
 }
 
-impl Follower {
+impl<I: Indexed> Follower<I> {
+    fn new(node: &Node, index: SearchIndex, bookmark: Bookmark) -> Self {
+        Self { node: node.clone(), index: Arc::new(Mutex::new(index)), bookmark, may_overlap: true, kind: PhantomData }
+    }
+
     async fn open(node: &Node, folder: PathBuf) -> Result<Self, Failure> {
-        let (index, bookmark) = on_files(node, move || SearchIndex::open(&folder, EDITION)).await?;
-        if !insist(node, |transaction| async move { PRODUCT_CHANGES.holds(&transaction, bookmark).await }).await? {
+        let (index, bookmark) = on_files(node, move || SearchIndex::open::<I>(&folder)).await?;
+        if !insist(node, |transaction| async move { I::LOG.holds(&transaction, bookmark).await }).await? {
             return Err(Failure::Other("it is not of this store, or is older than its log"));
         }
-        Ok(Self { node: node.clone(), index: Arc::new(Mutex::new(index)), bookmark })
+        Ok(Self::new(node, index, bookmark))
     }
 
     /// The scan takes many transactions; whatever changes during it is in the log after the bookmark.
     async fn build(node: &Node, folder: PathBuf) -> Result<Self, Failure> {
-        let index = on_files(node, move || SearchIndex::create(&folder, EDITION, FIELDS.schema.clone())).await?;
+        let index = on_files(node, move || SearchIndex::create::<I>(&folder)).await?;
         let start = insist(node, |transaction| async move { Ok(Cursor::at(&transaction)) }).await?;
         // An entry for the bookmark to rest on. Without it, the next start builds the index again.
         let mark = |transaction| async move {
-            PRODUCT_CHANGES.append(&transaction, node.clock.now().millis(), Vec::new());
+            I::LOG.append(&transaction, node.clock.now().millis(), Vec::new());
             Ok(())
         };
         _ = node.store.transact(Urgency::within(BULK_PATIENCE), mark).await;
-        let follower = Self { node: node.clone(), index: Arc::new(Mutex::new(index)), bookmark: Bookmark::near(start) };
-        let mut rest = Some(layout::products());
+        let follower = Self::new(node, index, Bookmark::near(start));
+        let mut rest = Some(I::records());
         while let Some(range) = &rest {
             let page =
-                insist(node, |transaction| async move { transaction.range(range, PRODUCTS_A_READ).await }).await?;
-            let records = page.pairs.iter().map(|(_, value)| decode::<ProductRecord>(value));
-            let products = records.filter_map(|record| record.map(ProductRecord::into_product).transpose());
-            let changes: Vec<_> =
-                products.map(|product| product.map(ProductChange::Written)).collect::<Result<_, _>>()?;
-            follower.with_index(move |index| add(index, changes.iter())).await?;
+                insist(node, |transaction| async move { transaction.range(range, RECORDS_A_READ).await }).await?;
+            let changes = page.pairs.iter().filter_map(|(_, record)| I::change_from(record).transpose());
+            let changes: Vec<_> = changes.collect::<Result<_, _>>()?;
+            follower.with_index(move |index| add::<I>(index, changes.iter())).await?;
             rest = page.rest_of(range);
         }
         Ok(follower)
@@ -133,7 +135,7 @@ impl Follower {
         let (mut published, mut published_at, mut read_up_to) = (None, Instant::now(), None);
         let node = self.node.clone();
         let mut step = async || {
-            if node.catalog.index.is_damaged.load(Relaxed) {
+            if I::of(&node).is_damaged.load(Relaxed) {
                 return Err(Failure::Other("a search could not read it"));
             }
             let started = Instant::now();
@@ -152,7 +154,7 @@ impl Follower {
                 published = Some(self.bookmark);
             }
             if published == Some(self.bookmark) {
-                node.catalog.index.readiness.set(read_up_to);
+                I::of(&node).readiness.set(read_up_to);
             }
             Ok(has_more)
         };
@@ -168,15 +170,17 @@ impl Follower {
     /// Says whether the log has more.
     async fn read_on(&mut self) -> Result<bool, Failure> {
         let after = self.bookmark.cursor;
-        let read = |transaction| async move { PRODUCT_CHANGES.read(&transaction, after, ENTRIES_A_READ).await };
+        let read = |transaction| async move { I::LOG.read(&transaction, after, ENTRIES_A_READ).await };
         let Reading::Entries { entries, more, .. } = insist(&self.node, read).await? else {
             return Err(Failure::Other("it fell behind the cap of its log"));
         };
         self.bookmark.advance(&entries);
         let changes: Vec<_> = entries.into_iter().flat_map(|entry| entry.event).collect();
+        let may_overlap = self.may_overlap;
         if !changes.is_empty() {
-            self.with_index(move |index| replace(index, &changes)).await?;
+            self.with_index(move |index| replace::<I>(index, &changes, may_overlap)).await?;
         }
+        self.may_overlap &= more;
         Ok(more)
     }
 
@@ -188,29 +192,26 @@ impl Follower {
             } else if !index.has_merged()? {
                 return Ok(());
             }
-            let (current, numbers) = (&node.catalog.index.snapshot, &node.catalog.numbers);
-            current.store(Some(Arc::new(Snapshot::new(index.searcher()?, current.load_full().as_deref(), numbers)?)));
+            let current = &I::of(&node).snapshot;
+            current.store(Some(Arc::new(I::snapshot(&node, index.searcher()?, current.load_full().as_deref())?)));
             Ok(())
         })
         .await
     }
 }
 
-fn replace(index: &mut SearchIndex, changes: &[ProductChange]) -> tantivy::Result<()> {
+fn replace<I: Indexed>(index: &mut SearchIndex, changes: &[I::Change], may_overlap: bool) -> tantivy::Result<()> {
     let mut ids = HashSet::default();
-    let mut latest: Vec<_> = changes.iter().rev().filter(|change| ids.insert(change.id())).collect();
-    latest.reverse();
-    // One deletion for all, since each is looked up in every segment.
-    index
-        .writer
-        .delete_query(Box::new(TermSetQuery::new(ids.iter().map(|id| FIELDS.having(Attribute::Product, id)))))?;
-    add(index, latest.into_iter())
+    let latest: Vec<_> = changes.iter().rev().filter(|change| ids.insert(I::id(change))).collect();
+    changes.iter().filter(|change| !may_overlap && I::is_first(change)).for_each(|it| _ = ids.remove(I::id(it)));
+    if !ids.is_empty() {
+        // One deletion for all, since each is looked up in every segment.
+        index.writer.delete_query(Box::new(TermSetQuery::new(ids.into_iter().map(I::term))))?;
+    }
+    add::<I>(index, latest.into_iter().rev())
 }
 
-fn add<'a>(index: &mut SearchIndex, changes: impl Iterator<Item = &'a ProductChange>) -> tantivy::Result<()> {
-    let documents = changes.inspect(|_| background::step()).filter_map(|change| match change {
-        ProductChange::Written(product) => FIELDS.document(product),
-        ProductChange::Deleted(_) => None,
-    });
+fn add<'a, I: Indexed>(index: &mut SearchIndex, changes: impl Iterator<Item = &'a I::Change>) -> tantivy::Result<()> {
+    let documents = changes.inspect(|_| background::step()).filter_map(I::document);
     index.writer.run(documents.map(UserOperation::Add).collect::<Vec<_>>()).map(drop)
 }

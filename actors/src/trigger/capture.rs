@@ -1,0 +1,62 @@
+//! Turns lines of a request log into relations and events. Taking a line twice doubles nothing.
+
+use crate::{Error, Node, RowError};
+use bytes::Bytes;
+use kupon_domain::relation::{RelationSpec, Tie};
+use kupon_domain::trigger::Event;
+use kupon_domain::trigger::capture::{CaptureRule, Request};
+use kupon_domain::{Id, Invalid};
+use kupon_store::background;
+
+#[derive(Default)]
+pub struct CaptureReport {
+    pub lines: u64,
+    pub matches: Vec<CapturedLine>,
+    /// The lines that were skipped.
+    pub errors: Vec<RowError>,
+}
+
+/// What one rule made of one line.
+pub struct CapturedLine {
+    pub row: u64,
+    pub rule: Id,
+    /// Without a spec, it is deleted.
+    pub relation: Option<(Tie, Option<RelationSpec>)>,
+    pub event: Option<Event>,
+}
+
+impl Node {
+    pub async fn post_request_log(&self, body: Bytes, is_dry_run: bool) -> Result<CaptureReport, Error> {
+        let node = self.clone();
+        self.take_in_bulk(async move { node.capture(&crate::job::split_lines(body)?, is_dry_run).await }).await
+    }
+
+    pub(crate) async fn capture(&self, lines: &[(u64, Bytes)], is_dry_run: bool) -> Result<CaptureReport, Error> {
+        let (rules, now) = (self.current_rules().await?, self.clock.now());
+        let mut report = CaptureReport { lines: lines.len() as u64, ..CaptureReport::default() };
+        for (row, line) in lines.iter().inspect(|_| background::step()) {
+            let captured = crate::job::check_line(line).and_then(|line| Request::parse(line, now)).map(|request| {
+                let capture = |(id, rule): (&Id, &CaptureRule)| {
+                    let in_rule = |invalid| Invalid::value(format_args!("rule {id:?}"), invalid);
+                    let (relation, event) = rule.capture(id, &request, now).map_err(in_rule)?;
+                    Ok(CapturedLine { row: *row, rule: id.clone(), relation, event })
+                };
+                rules.all::<CaptureRule>().filter(|(_, rule)| rule.matches(&request)).map(capture).collect::<Vec<_>>()
+            });
+            let mut fault = None;
+            for outcome in captured.unwrap_or_else(|invalid| vec![Err(invalid)]) {
+                match outcome {
+                    Ok(captured) => report.matches.push(captured),
+                    Err(invalid) => fault = fault.or(Some(invalid)),
+                }
+            }
+            report.errors.extend(fault.map(|invalid| RowError { row: *row, detail: invalid.to_string() }));
+        }
+        if !is_dry_run {
+            let relations = report.matches.iter().flat_map(|it| &it.relation).map(|(tie, spec)| (tie, spec.as_ref()));
+            self.load_relations(relations.collect(), true).await?;
+            self.put_events(&Vec::from_iter(report.matches.iter().filter_map(|it| it.event.clone()))).await?;
+        }
+        Ok(report)
+    }
+}

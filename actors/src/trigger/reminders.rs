@@ -1,0 +1,157 @@
+//! Finds the coupons that are about to expire, while anything listens for that.
+//!
+//! Holders are listed by type and time of issue, never by end, so the list stays right when a campaign is
+//! extended or cut short. It is filled by one scan of the wallets, and from then on from the log.
+
+use crate::event::{EVENTS, Event};
+use crate::layout::{self, Stored};
+use crate::node::BULK_PATIENCE;
+use crate::{Error, Node, TypeEntry, batches};
+use foldhash::HashMap;
+use kupon_cluster::ShardId;
+use kupon_domain::coupon_type::{TypeNumber, TypeStatus};
+use kupon_domain::trigger::own::COUPON_EXPIRING;
+use kupon_domain::wallet::{CouponState, Wallet};
+use kupon_domain::{Id, Timestamp};
+use kupon_store::log::{Cursor, Items};
+use kupon_store::record::{Record, decode, encode};
+use kupon_store::{Key, Priority, StoreError, Transaction, Urgency, background};
+use serde::{Deserialize, Serialize};
+use std::time::Duration;
+
+const INTERVAL: Duration = Duration::from_secs(1);
+const USERS_AN_ENTRY: usize = 256;
+const ENTRIES_A_READ: usize = 64;
+const USERS_A_ROUND: usize = 2_048;
+const WALLETS_A_READ: usize = 1_000;
+const COUPONS_A_SCAN_STEP: usize = 10_000;
+
+#[derive(Serialize, Deserialize)]
+pub(crate) struct Holders(pub Vec<Id>);
+
+#[derive(Clone, PartialEq, Serialize, Deserialize)]
+pub(crate) struct HolderScan {
+    /// Where in the log the listening began for which this scan is made.
+    pub since: Cursor,
+    /// `None` once it is done.
+    pub after: Option<Key>,
+}
+
+impl Record for Holders {}
+impl Record for HolderScan {}
+
+/// Takes each user with a type, and the time at which it was given.
+pub(crate) fn file_holders(transaction: &Transaction, holders: &[(Id, TypeNumber, Timestamp)]) {
+    let mut by_key = HashMap::<Key, Vec<Id>>::default();
+    holders.iter().for_each(|(user, it, at)| by_key.entry(layout::holders(*it, *at)).or_default().push(user.clone()));
+    for (key, users) in by_key {
+        users.chunks(USERS_AN_ENTRY).for_each(|users| transaction.append(&key, encode(&Holders(users.to_vec()))));
+    }
+}
+
+pub(super) async fn remind_forever(node: Node) {
+    loop {
+        let outcome = if node.shards.get(ShardId(0)).is_some() { node.remind().await } else { Ok(false) };
+        if !outcome.inspect_err(|error| tracing::warn!(%error, "reminders of expiry wait")).unwrap_or(false) {
+            tokio::time::sleep(INTERVAL).await;
+        }
+    }
+}
+
+impl Node {
+    /// Says whether more is to do.
+    async fn remind(&self) -> Result<bool, Error> {
+        let since = self.current_rules().await?.listened_since(|kind| kind == COUPON_EXPIRING.name);
+        let mut has_more = false;
+        if let Some(since) = since {
+            has_more = self.scan_for_holders(since).await?;
+        }
+        let (types, horizon) = (self.terms.types(), self.clock.now().plus(self.settings.expiry_notice));
+        let may_be_due = |entry: &TypeEntry| entry.terms.end_of(Timestamp::from_millis(0)) <= horizon;
+        let mut next = TypeNumber(0);
+        while let Some(entry) = types.iter().skip(next.0 as usize).find(|entry| may_be_due(entry)) {
+            let range = &layout::holders_from(entry.number);
+            let read = |transaction: Transaction| async move { transaction.range(range, ENTRIES_A_READ).await };
+            let page = self.store.transact(Urgency::within(BULK_PATIENCE), read).await?;
+            let Some((first, _)) = page.pairs.first() else { break };
+            let (mut entries, mut users) = (Vec::new(), Vec::new());
+            next = layout::parse_holders(first)?.0.max(TypeNumber(entry.number.0 + 1));
+            for (key, value) in &page.pairs {
+                let (number, issued_at) = layout::parse_holders(key)?;
+                if number == entry.number && entry.terms.end_of(issued_at) <= horizon && users.len() < USERS_A_ROUND {
+                    entries.push(key.clone());
+                    users.extend(decode::<Holders>(value)?.0);
+                }
+            }
+            if !entries.is_empty() {
+                users.retain(|_| since.is_some());
+                self.announce_expiries(entry, horizon, &entries, users).await?;
+                has_more = true;
+            }
+        }
+        Ok(has_more)
+    }
+
+    async fn announce_expiries(
+        &self,
+        entry: &TypeEntry,
+        horizon: Timestamp,
+        entries: &[Key],
+        mut users: Vec<Id>,
+    ) -> Result<(), StoreError> {
+        let now = self.clock.now();
+        users.retain(|_| entry.terms.status(now) != TypeStatus::Paused && !entry.is_sold_out());
+        users.sort_unstable();
+        users.dedup();
+        let keys: Vec<_> = users.iter().map(|user| layout::wallet(self.cluster.shard_of(user), user)).collect();
+        let (wallets, mut events) =
+            (batches::read::<Stored<Wallet>>(&self.store, &keys, BULK_PATIENCE).await?, Vec::new());
+        for (user, Stored(wallet)) in users.into_iter().zip(wallets).filter_map(|(user, it)| Some((user, it?))) {
+            let unused = wallet.of_type(entry.number).iter().filter(|coupon| coupon.state == CouponState::Unused);
+            let ends = unused.map(|coupon| entry.terms.end_of(coupon.issued_at()));
+            let ends = std::collections::BTreeSet::from_iter(ends.filter(|end| now < *end && *end <= horizon));
+            let event = |&ends_at| Event::Expiring { user: user.clone(), type_number: entry.number, ends_at };
+            events.extend(ends.last().map(event));
+        }
+        let events = &Items::of(&events);
+        let write = |transaction: Transaction| async move {
+            if transaction.get_many(entries).await?.iter().all(Option::is_some) {
+                entries.iter().for_each(|key| transaction.clear(key.clone()));
+                EVENTS.extend(&transaction, now.millis(), [events]);
+            }
+            Ok(())
+        };
+        self.store.transact(Urgency::within(BULK_PATIENCE).at(Priority::Bulk), write).await
+    }
+
+    /// One step. Says whether more wallets are left.
+    async fn scan_for_holders(&self, since: Cursor) -> Result<bool, StoreError> {
+        let step = |transaction: Transaction| async move {
+            let stored = transaction.load::<HolderScan>(&layout::holder_scan()).await?.filter(|it| it.since == since);
+            let Some(after) = stored.map_or(Some(layout::wallets().begin), |scan| scan.after) else {
+                return Ok(false);
+            };
+            let snapshot = transaction.snapshot();
+            let page = snapshot.range(&layout::wallets().after(&after), WALLETS_A_READ).await?;
+            let (types, now, mut holders, mut after) = (self.terms.types(), self.clock.now(), Vec::new(), None);
+            for (key, head) in page.pairs {
+                if holders.len() >= COUPONS_A_SCAN_STEP {
+                    break;
+                }
+                background::step();
+                let (user, Stored::<Wallet>(wallet)) =
+                    (layout::user_of_wallet(&key)?, snapshot.complete(&key, &head).await?);
+                let live = wallet.coupons().iter().filter(|coupon| {
+                    let end = types.get(coupon.type_number).map(|entry| entry.terms.end_of(coupon.issued_at()));
+                    coupon.state != CouponState::Used && end.is_none_or(|end| end > now)
+                });
+                holders.extend(live.map(|coupon| (user.clone(), coupon.type_number, coupon.issued_at())));
+                after = Some(key);
+            }
+            file_holders(&transaction, &holders);
+            transaction.save(layout::holder_scan(), &HolderScan { since, after: after.clone() });
+            Ok(after.is_some())
+        };
+        self.store.transact(Urgency::within(BULK_PATIENCE).at(Priority::Bulk), step).await
+    }
+}

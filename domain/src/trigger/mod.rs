@@ -1,0 +1,19 @@
+//! If this, then that: events, the recipes that answer them, and what keeps shoppers from being spammed.
+
+pub mod action;
+pub mod capture;
+mod event;
+mod fatigue;
+mod filter;
+mod outcome;
+pub mod own;
+mod profile;
+mod recipe;
+pub mod results;
+
+pub use event::{Event, EventSpec, is_news};
+pub use fatigue::{Fatigue, FatigueLevel};
+pub use filter::{Filter, Member, SUPPRESS};
+pub use outcome::{Message, Outcome, Skip, Step, Verdict, Withheld};
+pub use profile::Profile;
+pub use recipe::{Recipe, RecipeSpec, Variant, VariantNumber, Who};

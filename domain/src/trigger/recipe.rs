@@ -1,0 +1,260 @@
+//! A recipe joins a kind of event to an audience, filters, and variants of what to do.
+
+use super::action::{Action, Scene};
+use super::{Event, Filter, Member, Profile, Skip, Step, own};
+use crate::limits::{NAMED_USERS_MAX, RECIPE_FILTERS_MAX, RECIPE_VARIANTS_MAX, VARIANT_ACTIONS_MAX};
+use crate::template::lookup;
+use crate::wallet::GrantId;
+use crate::{Id, Invalid, Timestamp};
+use serde::{Deserialize, Serialize};
+use utoipa::ToSchema;
+
+const WEIGHT_MAX: f64 = 1e15;
+/// Starts the grant of a recipe's coupon. The rest is the variant's number.
+const GRANT_MARK: [u8; 3] = *b"\0rv";
+
+#[derive(Debug, Clone, Serialize, Deserialize, ToSchema)]
+#[serde(deny_unknown_fields, expecting = "a recipe object")]
+#[schema(as = RecipeRequest)]
+pub struct RecipeSpec {
+    /// If given, it repeats the id in the path.
+    #[serde(skip_serializing)]
+    pub id: Option<Id>,
+    /// The kind of event.
+    pub on: Id,
+    audience: Audience,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    filters: Option<Vec<Filter>>,
+    /// What fatigue counts its pushes under. The recipe's id unless given.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    service: Option<Id>,
+    pub variants: Vec<Variant>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    paused: Option<bool>,
+}
+
+/// Either `relation` or `user`.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize, ToSchema)]
+#[serde(deny_unknown_fields, expecting = "an object with relation or user")]
+pub struct Audience {
+    /// The users with this kind of relation to the event's target.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    relation: Option<Id>,
+    /// A field of the event's data, to stand for its target.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    of: Option<String>,
+    /// A field of the event's data that names a user, or lists some.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    user: Option<String>,
+}
+
+#[derive(Debug, Clone, Serialize, Deserialize, ToSchema)]
+#[serde(deny_unknown_fields, expecting = "a variant object")]
+pub struct Variant {
+    pub name: Id,
+    /// Its share of new users. 1 unless given; at 0 its users move to the others.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    weight: Option<f64>,
+    /// None makes it a holdout.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    actions: Option<Vec<Action>>,
+}
+
+/// Stands for one variant of one recipe through all of its edits, and is never used again.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash, Serialize, Deserialize)]
+pub struct VariantNumber(pub u32);
+
+#[derive(Debug, Clone, Serialize, Deserialize)]
+pub struct Recipe {
+    pub id: Id,
+    pub spec: RecipeSpec,
+    /// By variant.
+    numbers: Vec<VariantNumber>,
+}
+
+/// Whom one event is for.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub enum Who {
+    Related { kind: Id, target: Id },
+    Named(Vec<Id>),
+}
+
+impl VariantNumber {
+    pub fn grant(self) -> GrantId {
+        let mut grant = [0; 7];
+        grant[..3].copy_from_slice(&GRANT_MARK);
+        grant[3..].copy_from_slice(&self.0.to_be_bytes());
+        GrantId(grant)
+    }
+
+    pub fn of_grant(GrantId(grant): GrantId) -> Option<Self> {
+        Some(Self(u32::from_be_bytes(grant.strip_prefix(&GRANT_MARK)?.try_into().ok()?)))
+    }
+}
+
+impl Variant {
+    fn weight(&self) -> f64 {
+        self.weight.unwrap_or(1.0)
+    }
+
+    fn actions(&self) -> &[Action] {
+        self.actions.as_deref().unwrap_or_default()
+    }
+
+    pub fn is_holdout(&self) -> bool {
+        self.actions().is_empty()
+    }
+
+    /// Each with its action's position.
+    pub fn coupon_types(&self) -> impl Iterator<Item = (usize, &Id)> {
+        self.actions().iter().enumerate().filter_map(|(at, action)| Some((at, action.named().1.coupon_type()?)))
+    }
+
+    pub fn perform(&self, scene: &mut Scene) -> Vec<Step> {
+        let (last, first): (Vec<_>, Vec<_>) =
+            self.actions().iter().map(Action::named).partition(|it| it.1.sends_message());
+        let actions = first.into_iter().chain(last);
+        actions.map(|(name, action)| Step { action: name.into(), withheld: action.perform(scene).err() }).collect()
+    }
+
+    fn check(&self, kind: Option<&own::Kind>) -> Result<(), Invalid> {
+        if !(0.0..=WEIGHT_MAX).contains(&self.weight()) {
+            return Err(Invalid::value("weight", "must be from 0 to 10^15"));
+        }
+        Invalid::check_count("actions", self.actions().len(), VARIANT_ACTIONS_MAX, "actions a variant")?;
+        let mut messages = 0;
+        for (at, (name, action)) in self.actions().iter().map(Action::named).enumerate() {
+            let within = |invalid: Invalid| invalid.within(format_args!("actions[{at}].{name}"));
+            action.check().map_err(within)?;
+            action.fields().into_iter().try_for_each(|(key, field)| check_field(kind, key, field)).map_err(within)?;
+            messages += usize::from(action.sends_message());
+            if messages > 1 {
+                return Err(within(Invalid::value("", "a variant sends one message; use a second recipe")));
+            }
+        }
+        Ok(())
+    }
+}
+
+/// Only the product's own events have known fields.
+fn check_field(kind: Option<&own::Kind>, key: &str, field: &str) -> Result<(), Invalid> {
+    match kind {
+        _ if field.trim().is_empty() => Err(Invalid::value(key, "is empty")),
+        _ if field.contains(['{', '}']) => Err(Invalid::value(key, "name the field without braces")),
+        Some(kind) => kind.check_field(key, field),
+        None => Ok(()),
+    }
+}
+
+impl RecipeSpec {
+    pub fn check(self) -> Result<Self, Invalid> {
+        let kind = own::find("on", &self.on)?;
+        if [own::PUSH_SENT.name, own::DELIVERY_UPDATED.name].contains(&&*self.on) {
+            return Err(Invalid::value("on", format!("{} is only for other systems, and not for recipes", self.on)));
+        }
+        match &self.audience {
+            Audience { relation: Some(relation), user: None, of } => {
+                crate::relation::check_kind("audience.relation", relation)?;
+                of.as_ref().map_or(Ok(()), |field| check_field(kind, "audience.of", field))
+            }
+            Audience { relation: None, user: Some(field), of: None } => check_field(kind, "audience.user", field),
+            _ => Err(Invalid::value("audience", "give either relation, with `of` if you like, or user")),
+        }?;
+        Invalid::check_count("filters", self.filters().len(), RECIPE_FILTERS_MAX, "filters a recipe")?;
+        for (at, filter) in self.filters().iter().enumerate() {
+            let field = filter.field().map_or(Ok(()), |field| check_field(kind, "data.field", field));
+            let checked = filter.check(self.audience.relation.is_some()).and(field);
+            checked.map_err(|invalid| invalid.within(format_args!("filters[{at}]")))?;
+        }
+        Invalid::check_count("variants", self.variants.len(), RECIPE_VARIANTS_MAX, "variants a recipe")?;
+        for (at, variant) in self.variants.iter().enumerate() {
+            let is_twice = self.variants[..at].iter().any(|earlier| earlier.name == variant.name);
+            let checked = if is_twice { Err(Invalid::value("name", "is used twice")) } else { variant.check(kind) };
+            checked.map_err(|invalid| invalid.within(format_args!("variants[{at}]")))?;
+        }
+        match self.variants.iter().any(|variant| variant.weight() > 0.0) {
+            true => Ok(self),
+            false => Err(Invalid::value("variants", "needs one with a weight above 0")),
+        }
+    }
+
+    fn filters(&self) -> &[Filter] {
+        self.filters.as_deref().unwrap_or_default()
+    }
+}
+
+impl Recipe {
+    /// A variant whose name `before` has keeps its number, and with it its users and its results.
+    pub fn new(id: Id, spec: RecipeSpec, before: Option<&Self>, mut next: impl FnMut() -> VariantNumber) -> Self {
+        let known = |name: &Id| before?.variants().find(|(variant, _)| variant.name == *name).map(|(_, number)| number);
+        let numbers = spec.variants.iter().map(|variant| known(&variant.name).unwrap_or_else(&mut next)).collect();
+        Self { id, spec, numbers }
+    }
+
+    pub fn variants(&self) -> impl Iterator<Item = (&Variant, VariantNumber)> {
+        self.spec.variants.iter().zip(self.numbers.iter().copied())
+    }
+
+    pub fn is_paused(&self) -> bool {
+        self.spec.paused == Some(true)
+    }
+
+    pub fn service(&self) -> &Id {
+        self.spec.service.as_ref().unwrap_or(&self.id)
+    }
+
+    pub fn suppression_lists(&self) -> impl Iterator<Item = &Id> {
+        self.spec.filters().iter().filter_map(Filter::list)
+    }
+
+    fn first_to(&self, stops: impl Fn(&Filter) -> bool) -> Result<(), Skip> {
+        match self.spec.filters().iter().zip(0..).find(|(filter, _)| stops(filter)) {
+            Some((filter, position)) => Err(Skip::Filtered { position, name: filter.name().into() }),
+            None => Ok(()),
+        }
+    }
+
+    /// Whom the event is for, if it passes the filters on its data.
+    pub fn audience(&self, event: &Event) -> Result<Who, Skip> {
+        self.first_to(|filter| filter.stops_event(event))?;
+        let ids = |field: &str| {
+            let value = lookup(&event.data, field).ok_or_else(|| format!("the event has no {field}"))?;
+            let values = value.as_array().map_or(std::slice::from_ref(value), Vec::as_slice);
+            Invalid::check_count(field, values.len(), NAMED_USERS_MAX, "users").map_err(|it| it.to_string())?;
+            let ids = values.iter().map(|value| Id::deserialize(value).map_err(|_| format!("{field} holds no id")));
+            ids.collect::<Result<std::collections::BTreeSet<_>, _>>().map(Vec::from_iter)
+        };
+        let who = match &self.spec.audience {
+            Audience { relation: Some(kind), of: None, .. } => {
+                Ok(Who::Related { kind: kind.clone(), target: event.target.clone() })
+            }
+            Audience { relation: Some(kind), of: Some(field), .. } => ids(field).and_then(|ids| match &ids[..] {
+                [target] => Ok(Who::Related { kind: kind.clone(), target: target.clone() }),
+                _ => Err(format!("{field} must hold one id")),
+            }),
+            Audience { user, .. } => ids(user.as_deref().unwrap_or_default()).map(Who::Named),
+        };
+        who.map_err(Skip::NoAudience)
+    }
+
+    pub fn admit(&self, member: &Member, event: &Event, now: Timestamp) -> Result<(), Skip> {
+        self.first_to(|filter| filter.stops_member(member, event, now))
+    }
+
+    /// The one that the user is in, while it has a weight. Else a hash of the user and the recipe chooses.
+    pub fn variant_of(&self, user: &Id, profile: &Profile) -> (&Variant, VariantNumber) {
+        let open = || self.variants().filter(|(variant, _)| variant.weight() > 0.0);
+        let known = profile.variants().find_map(|known| open().find(|(_, number)| *number == known));
+        let drawn = || {
+            let hash =
+                xxhash_rust::xxh3::xxh3_64_with_seed(user.as_bytes(), xxhash_rust::xxh3::xxh3_64(self.id.as_bytes()));
+            let mut rest = hash as f64 / u64::MAX as f64 * open().map(|(variant, _)| variant.weight()).sum::<f64>();
+            let is_hit = |(variant, _): &(&Variant, VariantNumber)| {
+                rest -= variant.weight();
+                rest < 0.0
+            };
+            open().find(is_hit).or_else(|| open().last())
+        };
+        known.or_else(drawn).expect("a recipe has a variant with a weight")
+    }
+}
