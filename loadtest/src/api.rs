@@ -110,7 +110,18 @@ impl Api {
 
     /// Sends the request until it gets a definite answer.
     pub async fn insist(&self, method: Method, url: Url, body: Option<&Value>) -> Result<Reply> {
-        let (body, started) = (Bytes::from(body.map(Value::to_string).unwrap_or_default()), Instant::now());
+        self.insist_on(method, url, body.map(Value::to_string).unwrap_or_default().into()).await
+    }
+
+    /// Posts NDJSON, of which every line must be taken.
+    pub async fn post_lines(&self, path: &[&str], lines: String) -> Result<Value> {
+        let reply = self.insist_on(Method::POST, self.url(path, &[]), lines.into()).await?.json();
+        ensure!(reply["errors"] == Value::Array(Vec::new()), "POST /v1/{}: {:.300}", path.join("/"), reply.to_string());
+        Ok(reply)
+    }
+
+    async fn insist_on(&self, method: Method, url: Url, body: Bytes) -> Result<Reply> {
+        let started = Instant::now();
         loop {
             match self.send(method.clone(), url.clone(), body.clone()).await {
                 Ok(reply) if reply.is_definite() => return Ok(reply),
@@ -168,7 +179,7 @@ impl Api {
         let started = Instant::now();
         while self.list_where(path, filter).await?.len() < count {
             ensure!(started.elapsed() < RETRY_PATIENCE, "/v1/{} lacks a write after a minute", path.join("/"));
-            tokio::time::sleep(Duration::from_millis(20)).await;
+            tokio::time::sleep(started.elapsed() / 20).await;
         }
         Ok(())
     }

@@ -7,6 +7,7 @@ pub mod black_friday;
 pub mod catalog;
 pub mod chaos;
 pub mod compare;
+pub mod deliveries;
 mod engine;
 mod files;
 mod host;
@@ -19,6 +20,7 @@ pub mod replay;
 pub mod seed;
 mod table;
 pub mod targeting;
+pub mod triggers;
 
 use anyhow::{Result, ensure};
 use files::{check_writable, open_text};

@@ -1,6 +1,7 @@
 use clap::Parser;
 use loadtest::{
-    baselines, black_friday, catalog, chaos, compare, measure, pricing, recompute, replay, seed, targeting,
+    baselines, black_friday, catalog, chaos, compare, deliveries, measure, pricing, recompute, replay, seed, targeting,
+    triggers,
 };
 use std::process::ExitCode;
 
@@ -19,7 +20,11 @@ enum Command {
     Measure(measure::Options),
     /// Import products and purchases into a seeded deployment, and time the lists and the top sellers
     Catalog(catalog::Options),
-    /// Import files into an empty deployment, and check its lists and top sellers by plain recomputation
+    /// Load followers into a seeded deployment, and time events on their way to them. Replaces its fatigue caps
+    Triggers(triggers::Options),
+    /// Import deliveries, and time searches and incoming events
+    Deliveries(deliveries::Options),
+    /// Import files into an empty deployment, and check its lists, top sellers and deliveries by plain recomputation
     Recompute(recompute::Options),
     /// Learn from recorded baskets, run demands, and count who then buys from each demand's seller
     Targeting(targeting::Options),
@@ -45,6 +50,8 @@ async fn main() -> ExitCode {
             Command::BlackFriday(options) => black_friday::run(options).await,
             Command::Measure(options) => measure::run(options).await,
             Command::Catalog(options) => catalog::run(options).await,
+            Command::Triggers(options) => triggers::run(options).await,
+            Command::Deliveries(options) => deliveries::run(options).await,
             Command::Recompute(options) => recompute::run(options).await,
             Command::Targeting(options) => targeting::run(options).await,
             Command::Compare(options) => compare::run(options).await,

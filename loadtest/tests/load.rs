@@ -215,7 +215,7 @@ async fn the_catalog_is_timed_and_a_recomputation_notices_what_the_files_lack() 
     Api::new(&shop.url, KEY).unwrap().call(Method::PUT, &["products", "d"], Some(&stranger)).await.unwrap();
     shop.passes("seed --coupons 2k").await;
     let printed = shop.passes("catalog --coupons 2k --products 500 --purchases 500 --duration 50ms").await;
-    assert!(printed.contains("Imported 500 purchases") && printed.contains("top 100"), "{printed}");
+    assert!(printed.contains("500 purchases were imported") && printed.contains("top 100"), "{printed}");
     shop.fails(recompute, "2 differences").await;
 }
 
@@ -232,4 +232,19 @@ async fn the_targeting_is_scored_against_later_baskets_and_the_archive_is_timed(
     shop.passes("seed --coupons 2k").await;
     let printed = shop.passes("measure archive --coupons 2k --rate 20 --duration 4s --each 2").await;
     assert!(printed.contains("Archived 200 coupons"), "{printed}");
+}
+
+#[tokio::test(flavor = "multi_thread")]
+async fn triggers_and_deliveries_are_timed_and_a_recomputation_notices_a_stranger() {
+    let shop = Shop::open().await;
+    let file = "delivery_no,state,at,city,promised_at\n1,created,2020-01-01T00:00:00Z,Rio,2020-01-02T00:00:00Z\n\
+        1,delivered,2020-01-03T00:00:00+03:00,,\n2,shipped,2020-01-01T00:00:00Z,Santos,";
+    std::fs::write(shop.folder.path().join("deliveries.csv"), file).unwrap();
+    assert!(shop.passes("recompute --deliveries deliveries.csv").await.contains("Compared 2 deliveries"));
+    let printed = shop.passes("deliveries --deliveries 300 --events 200 --duration 50ms").await;
+    assert!(printed.contains("from 303") && printed.contains("200 events were posted"), "{printed}");
+    shop.fails("recompute --deliveries deliveries.csv", "deliveries are listed").await;
+    shop.passes("seed --coupons 2k").await;
+    let printed = shop.passes("triggers --coupons 2k --followers 400 --rate 20 --duration 50ms --small-events 3").await;
+    assert!(printed.contains("400 users got a push and a coupon") && printed.contains("A drop in price"), "{printed}");
 }

@@ -1,6 +1,7 @@
 //! Pins the stored format. A change to the snapshot needs a record version and an upgrade.
 
 mod around_the_core;
+mod triggers;
 
 use crate::archive::{Expiring, Recipients};
 use crate::catalog::{HalfLifeSetting, ProductChange, ProductRecord, Sale};
@@ -125,8 +126,16 @@ fn other_records() -> Vec<(&'static str, Vec<u8>, bytes::Bytes)> {
 
 #[test]
 fn keys_and_records_keep_their_bytes() {
-    let records =
-        [order_records(), other_records(), catalog_records(), archive_records(), shopper_records(), demand_records()];
+    let records = [
+        order_records(),
+        other_records(),
+        catalog_records(),
+        archive_records(),
+        shopper_records(),
+        demand_records(),
+        triggers::trigger_records(),
+        triggers::delivery_records(),
+    ];
     let lines = records
         .concat()
         .into_iter()

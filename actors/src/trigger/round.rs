@@ -49,13 +49,16 @@ struct Person {
     archived: Vec<Coupon>,
 }
 
+/// Each type, and how many of it.
+type Given = Vec<(TypeNumber, u32)>;
+
 struct Round<'a> {
     node: &'a Node,
     rules: &'a Rules,
     types: &'a Types,
     now: Timestamp,
     counts: Counts,
-    issued: HashMap<GrantId, Vec<(Id, Vec<(TypeNumber, u32)>)>>,
+    issued: HashMap<GrantId, Vec<(Id, Given)>>,
 }
 
 impl Case<'_> {

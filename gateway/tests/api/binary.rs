@@ -12,12 +12,6 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::os::unix::fs::PermissionsExt;
 use std::path::Path;
 
-async fn refusal_to_start(command: &mut tokio::process::Command) -> String {
-    let output = command.output().await.unwrap();
-    assert!(!output.status.success());
-    String::from_utf8(output.stderr).unwrap()
-}
-
 #[tokio::test(flavor = "multi_thread")]
 async fn acknowledged_orders_and_limits_survive_kill_9() {
     let (data, shoppers) = (tempfile::tempdir().unwrap(), users(1_200));

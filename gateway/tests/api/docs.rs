@@ -4,24 +4,34 @@ use crate::harness::*;
 use serde_json::Value;
 use std::path::Path;
 
-/// Runs each `api METHOD PATH 'BODY'` of the guide, and holds the reply against the JSON block after it.
-#[tokio::test]
-async fn the_getting_started_requests_get_the_replies_shown() {
-    let (node, mut reply, mut checked) = (single_node().await, None, 0);
-    for block in include_str!("../../../docs/getting-started.md").split("```").skip(1).step_by(2) {
+/// Runs each `api METHOD PATH 'BODY'` of a guide, and holds the reply against the JSON block after it.
+async fn follow_guide(guide: &str) -> usize {
+    let (node, mut last, mut checked) = (single_node().await, None::<(Reply, Option<&str>)>, 0);
+    for block in guide.split("```").skip(1).step_by(2) {
         if let Some(expected) = block.strip_prefix("json\n") {
-            Reply::has(reply.take().unwrap(), serde_json::from_str::<Value>(expected).unwrap());
+            match (last.take().unwrap(), serde_json::from_str::<Value>(expected).unwrap()) {
+                ((_, Some(path)), expected) => node.shows(path, expected).await,
+                ((reply, None), expected) => _ = reply.has(expected),
+            }
             checked += 1;
         }
         for request in block.split("\napi ").skip(1) {
-            assert!(reply.as_ref().is_none_or(Reply::succeeded), "{reply:?}");
-            let (line, body) = request.split_once('\'').unwrap_or((request, ""));
-            let mut words = line.split_whitespace();
-            let (method, path) = (words.next().unwrap().parse().unwrap(), words.next().unwrap());
-            reply = Some(node.send(method, path, body.trim().trim_end_matches('\'').into()).await);
+            assert!(last.as_ref().is_none_or(|(reply, _)| reply.succeeded()), "{last:?}");
+            let (method, rest) = request.split_once(' ').unwrap();
+            let (path, body) = rest.split_once(char::is_whitespace).unwrap_or((rest, ""));
+            let (path, body) = (path.trim_matches('\''), body.trim().trim_matches('\''));
+            last = Some((node.send(method.parse().unwrap(), path, body.into()).await, (method == "GET").then_some(path)));
         }
     }
-    assert!(checked >= 6 && reply.is_none());
+    assert!(last.is_none_or(|(reply, _)| reply.succeeded()));
+    checked
+}
+
+#[tokio::test]
+async fn the_guides_requests_get_the_replies_shown() {
+    assert!(follow_guide(include_str!("../../../docs/getting-started.md")).await >= 6);
+    assert_eq!(follow_guide(include_str!("../../../docs/triggers.md")).await, 4);
+    assert_eq!(follow_guide(include_str!("../../../docs/deliveries.md")).await, 2);
 }
 
 #[test]

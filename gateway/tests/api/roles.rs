@@ -4,7 +4,7 @@ use crate::harness::*;
 use reqwest::Method;
 use serde_json::json;
 
-/// Every route that takes a key, with the roles beside admin that may call it.
+/// Every route that takes a key, with the roles beside admin that may call it as it stands.
 const ROLES: &[(&str, &str)] = &[
     ("GET /metrics", "crm storefront seller"),
     ("GET /v1/cluster", ""),
@@ -63,6 +63,47 @@ const ROLES: &[(&str, &str)] = &[
     ("POST /v1/users/{user}/orders/{id}/cancel", "storefront"),
     ("POST /v1/users/{user}/orders/{id}/confirm", "storefront"),
     ("PUT /v1/users/{user}/orders/{id}/refunds/{refund}", "storefront"),
+    ("GET /v1/recipes", "crm"),
+    ("GET /v1/recipes/{id}/results", "crm"),
+    ("GET /v1/events", "crm"),
+    ("GET /v1/events/{id}/users/{user}", "crm"),
+    ("GET /v1/users/{user}/outcomes", "crm"),
+    ("GET /v1/capture-rules", "crm"),
+    ("GET /v1/recipes/{id}", "crm"),
+    ("PUT /v1/recipes/{id}", "crm"),
+    ("DELETE /v1/recipes/{id}", "crm"),
+    ("GET /v1/capture-rules/{id}", "crm"),
+    ("PUT /v1/capture-rules/{id}", "crm"),
+    ("DELETE /v1/capture-rules/{id}", "crm"),
+    ("GET /v1/fatigue", "crm"),
+    ("PUT /v1/fatigue", "crm"),
+    ("GET /v1/events/{id}", "crm"),
+    ("PUT /v1/events/{id}", "crm"),
+    ("POST /v1/recipes/{id}/preview", "crm"),
+    ("POST /v1/request-log", "crm"),
+    ("GET /v1/users/{user}/messages", "crm storefront"),
+    ("POST /v1/users/{user}/messages/{id}/click", "storefront"),
+    ("GET /v1/webhooks", ""),
+    ("GET /v1/webhooks/{id}", ""),
+    ("PUT /v1/webhooks/{id}", ""),
+    ("DELETE /v1/webhooks/{id}", ""),
+    ("GET /v1/delivery-sources", ""),
+    ("GET /v1/delivery-sources/{id}", ""),
+    ("PUT /v1/delivery-sources/{id}", ""),
+    ("DELETE /v1/delivery-sources/{id}", ""),
+    ("POST /v1/delivery-sources/{id}/events", ""),
+    ("POST /v1/delivery-sources/{id}/preview", ""),
+    ("GET /v1/webhooks/{id}/dead-letters", ""),
+    ("POST /v1/webhooks/{id}/dead-letters/replay", ""),
+    ("DELETE /v1/webhooks/{id}/dead-letters/{letter}", ""),
+    ("GET /v1/delivery-sources/{id}/dead-letters", ""),
+    ("POST /v1/delivery-sources/{id}/dead-letters/replay", ""),
+    ("DELETE /v1/delivery-sources/{id}/dead-letters/{letter}", ""),
+    ("GET /v1/kafka/topics/{id}/dead-letters", ""),
+    ("POST /v1/kafka/topics/{id}/dead-letters/replay", ""),
+    ("DELETE /v1/kafka/topics/{id}/dead-letters/{letter}", ""),
+    ("GET /v1/deliveries", "seller"),
+    ("GET /v1/deliveries/{no}", "storefront seller"),
 ];
 
 #[tokio::test]

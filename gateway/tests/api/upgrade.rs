@@ -1,6 +1,7 @@
 //! Data folders that earlier releases wrote.
 
 use crate::harness::*;
+use crate::recipes::{announce, push, recipe};
 use crate::top_sellers::product_ids;
 use kupon_store::{Transaction, Urgency, tuple::pack};
 use nix::sys::signal::Signal;
@@ -9,13 +10,37 @@ use serde_json::json;
 /// Release 0.1.0 imported `live` for ayse and mert, and `ended` for ayse and zeynep. ayse ordered boots and
 /// socks with `live`. mert ordered them twice, then sent back the socks of one order and cancelled the other.
 const FORMAT_1: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/tests/api/stores/format-1.tar.gz");
+/// Release 0.2.0 gave ayse `live` and `ended`, which it archived. She ordered boots with `live`, and spun a wheel.
+/// mert collected `live`, follows s1 and favours the boots. s1 has asked for a demand.
+const FORMAT_2: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/tests/api/stores/format-2.tar.gz");
+
+async fn open(archive: &str) -> (Process, tempfile::TempDir) {
+    let folder = tempfile::tempdir().unwrap();
+    assert!(std::process::Command::new("tar").args(["xzf", archive]).current_dir(&folder).status().unwrap().success());
+    Process::serve(folder.path()).await.end_by(Signal::SIGKILL).await;
+    (Process::serve(folder.path()).await, folder)
+}
+
+#[tokio::test]
+async fn a_store_of_format_2_opens_whole_and_its_followers_get_events() {
+    let (node, _folder) = open(FORMAT_2).await;
+    node.get("/v1/groups/g").await.has(json!({"used": 1, "spent": 1_000}));
+    node.get("/v1/users/ayse/orders/1").await.has(json!({"status": "confirmed"}));
+    node.get("/v1/users/ayse/coupons?status=archived").await.has(json!({"items": [{"type": "ended"}]}));
+    node.price("mert", basket(5_000)).await.has(json!({"best": {"discount": 1_000}}));
+    node.get("/v1/coupon-types/live/products?q=boots").await.has(json!({"items": [{"id": "boots"}]}));
+    assert_eq!(product_ids(&node, "").await, ["boots"]);
+    node.get("/v1/wheels/w").await.has(json!({"prizes": [{"won": 1}]}));
+    node.get("/v1/demands/d").await.has(json!({"status": "requested", "budget": 9_000}));
+    node.get("/v1/statistics").await.has(json!({"items": [{"issued": 2, "collected": 1, "used": 1}]}));
+    node.put("/v1/recipes/r", recipe(json!([push("Hello")]), json!({}))).await.is(201);
+    announce(&node, "e", json!({})).await;
+    node.get("/v1/users/mert/messages").await.has(json!({"items": [{"title": "Hello"}]}));
+}
 
 #[tokio::test]
 async fn a_store_of_format_1_opens_whole_and_its_orders_count() {
-    let folder = tempfile::tempdir().unwrap();
-    assert!(std::process::Command::new("tar").args(["xzf", FORMAT_1]).current_dir(&folder).status().unwrap().success());
-    Process::serve(folder.path()).await.end_by(Signal::SIGKILL).await;
-    let node = Process::serve(folder.path()).await;
+    let (node, _folder) = open(FORMAT_1).await;
     node.get("/v1/groups/g").await.has(json!({"used": 1, "spent": 1_000}));
     node.get("/v1/ledger").await.has(json!({"items": [{"order": "1", "amount": 1_000}]}));
     node.get("/v1/users/mert/orders/2").await.has(json!({"status": "confirmed", "refunded": 1_000}));
@@ -41,7 +66,7 @@ async fn no_node_migrates_a_store_while_one_of_the_earlier_release_runs() {
     let deployment = Deployment::new();
     let earlier = deployment.join("earlier").await;
     let stamp = |transaction: Transaction| async move {
-        transaction.save(pack(&("format",)), &1_u32);
+        transaction.save(pack(&("format",)), &2_u32);
         Ok(())
     };
     deployment.store.transact(Urgency::within(PATIENCE), stamp).await.unwrap();

@@ -1,11 +1,13 @@
 //! `loadtest catalog`: imports products and purchases into a seeded deployment, then times the reads.
 
-mod reads;
+mod paths;
 
 use crate::api::{Api, Target};
 use crate::engine::{Kind, Record};
 use crate::market::{self, Market};
-use crate::measure::{self, BASKET_CONNECTIONS, Baskets, HOT_SHOPPERS, Pace, Shoppers, positive_count};
+use crate::measure::{
+    self, BASKET_CONNECTIONS, Baskets, HOT_SHOPPERS, Pace, Reads, Shoppers, positive_count, report_rate,
+};
 use crate::{seed, table};
 use anyhow::Result;
 use reqwest::Method;
@@ -42,9 +44,9 @@ pub async fn run(Options { target, market, products, purchases, reads_only, dura
         let (rate, figures) = (format!("{:.0}", record.served_per_second()), record.of(kind));
         rows.push(vec![what.into(), rate, format!("{:.2}", figures.p50_ms), format!("{:.2}", figures.p99_ms)]);
     };
-    for (what, rate, path) in reads::all(products) {
+    for (what, rate, path) in paths::all(products) {
         let pace = Pace { rate, ..Pace::flat_out(duration) };
-        note(what, Kind::Other, measure::send_all(&target, BASKET_CONNECTIONS, &mut reads::Reads::new(pace, path))?);
+        note(what, Kind::Other, measure::send_all(&target, BASKET_CONNECTIONS, &mut Reads::new(pace, path))?);
     }
     let hot = Shoppers::Typical(HOT_SHOPPERS.min(market.typical_users()));
     measure::send_all(&target, BASKET_CONNECTIONS, &mut Baskets::once_each(market, hot))?;
@@ -56,22 +58,19 @@ pub async fn run(Options { target, market, products, purchases, reads_only, dura
 
 /// Each import is timed from the start of its upload until a write made after it can be read.
 async fn import(api: &Api, products: u64, purchases: u64) -> Result<()> {
-    let (name, report) = (measure::fresh_name("last"), |count: u64, what: &str, started: Instant| {
-        let took = started.elapsed();
-        println!("Imported {count} {what} in {took:.1?}, {:.0} a second", count as f64 / took.as_secs_f64());
-    });
+    let name = measure::fresh_name("last");
     let (file, started) = (market::products_file(products), Instant::now());
     api.import("products", file).await?;
     let last = json!({"name": name, "currency": "TRY", "price": 1, "seller_id": "seller-0", "categories": [name]});
     api.call(Method::PUT, &["products", &name], Some(&last)).await?;
     api.wait_for_items(&["coupon-types", &market::type_id(0), "products"], &[("category", &name)], 1).await?;
-    report(products, "products", started);
+    report_rate("products were imported", products, started.elapsed());
 
     let (file, started) = (market::purchases_file(&name, purchases, products, crate::now()), Instant::now());
     api.import("purchases", file).await?;
     let last = json!({"purchases": [{"id": name, "product_id": name, "at": "2020-01-01T00:00:00Z"}]});
     api.call(Method::POST, &["purchases"], Some(&last)).await?;
     api.wait_for_items(&["top-sellers"], &[("category", &name)], 1).await?;
-    report(purchases, "purchases", started);
+    report_rate("purchases were imported", purchases, started.elapsed());
     Ok(())
 }

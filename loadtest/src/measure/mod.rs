@@ -4,10 +4,12 @@ mod archive;
 mod baskets;
 mod checkouts;
 mod pace;
+mod reads;
 
 pub use baskets::{Baskets, LINES, Shoppers};
 pub use checkouts::{Checkouts, LIMIT, Service, Stock};
 pub use pace::Pace;
+pub use reads::{Path, Reads};
 
 use crate::api::Target;
 use crate::engine::{self, Record, Script};
@@ -73,6 +75,17 @@ pub fn positive_count(text: &str) -> Result<u64, String> {
 /// Names what one run creates.
 pub fn fresh_name(what: &str) -> String {
     format!("{what}-{:08x}", rand::random::<u32>())
+}
+
+pub fn report_rate(what: &str, count: u64, took: Duration) {
+    println!("{count} {what} in {took:.1?}, {:.0} a second", count as f64 / took.as_secs_f64());
+}
+
+/// `times` is not empty.
+pub fn report_times(what: &str, mut times: Vec<Duration>) {
+    times.sort_unstable();
+    let [p50, p99, max] = [50, 99, 100].map(|percent| times[(times.len() * percent).div_ceil(100) - 1]);
+    println!("{what}: p50 {p50:.1?}, p99 {p99:.1?}, the slowest of {} {max:.1?}", times.len());
 }
 
 /// As `engine::run`, from async code.

@@ -1,6 +1,7 @@
-//! `loadtest recompute`: imports files into an empty deployment, and holds its product lists and
-//! top sellers against the rules worked out plainly, without Kupon's index or scores.
+//! `loadtest recompute`: imports files into an empty deployment, and holds its product lists, top sellers
+//! and deliveries against the rules worked out plainly, without Kupon's index or scores.
 
+mod deliveries;
 mod lists;
 mod top_sellers;
 
@@ -16,7 +17,7 @@ const SETTLINGS_MAX: usize = 30;
 const SETTLING_TIME: Duration = Duration::from_secs(2);
 
 #[derive(clap::Args)]
-#[command(group = clap::ArgGroup::new("files").required(true).multiple(true).args(["products", "purchases"]))]
+#[command(group = clap::ArgGroup::new("files").required(true).multiple(true).args(["products", "purchases", "deliveries"]))]
 pub struct Options {
     #[command(flatten)]
     target: Target,
@@ -29,6 +30,9 @@ pub struct Options {
     /// Purchases, as CSV with commas and with their categories
     #[arg(long)]
     purchases: Option<PathBuf>,
+    /// Delivery events, as CSV with commas. They are imported shuffled, and some twice
+    #[arg(long)]
+    deliveries: Option<PathBuf>,
 }
 
 async fn import(api: &Api, kind: &str, path: &Path) -> Result<()> {
@@ -53,7 +57,7 @@ fn split(list: &Option<String>) -> Vec<&str> {
 }
 
 /// Says whether all agree.
-pub async fn run(Options { target, products, types, purchases }: Options) -> Result<bool> {
+pub async fn run(Options { target, products, types, purchases, deliveries }: Options) -> Result<bool> {
     let (api, mut differences) = (target.reach().await?, Vec::new());
     if let Some((products, types)) = products.zip(types) {
         import(&api, "coupon-types", &types).await?;
@@ -64,6 +68,12 @@ pub async fn run(Options { target, products, types, purchases }: Options) -> Res
         import(&api, "purchases", &purchases).await?;
         settle(&api, &["top-sellers"]).await?;
         differences.extend(top_sellers::check(&api, &read_csv(&purchases)?).await?);
+    }
+    if let Some(deliveries) = deliveries {
+        let rows: Vec<deliveries::Row> = read_csv(&deliveries)?;
+        println!("Imported {} delivery events", api.import("deliveries", deliveries::shuffled(&rows)).await?);
+        settle(&api, &["deliveries"]).await?;
+        differences.extend(deliveries::check(&api, &rows).await?);
     }
     differences.iter().take(DIFFERENCES_SHOWN).for_each(|difference| println!("{difference}"));
     println!("{} differences", differences.len());

@@ -117,6 +117,10 @@ impl Api {
         self.send(Method::POST, path, body.to_string().into()).await
     }
 
+    pub async fn post_lines(&self, path: &str, lines: impl Into<Vec<u8>>) -> Reply {
+        self.send(Method::POST, path, lines.into()).await
+    }
+
     pub async fn patch(&self, path: &str, body: Value) -> Reply {
         self.send(Method::PATCH, path, body.to_string().into()).await
     }

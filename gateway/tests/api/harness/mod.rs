@@ -1,10 +1,12 @@
 mod client;
 mod nodes;
 mod process;
+mod receiver;
 
 pub use client::{Api, Reply};
 pub use nodes::{Deployment, TestNode, keys_under, single_node};
-pub use process::{Process, kupon};
+pub use process::{Process, kupon, refusal_to_start};
+pub use receiver::{Receiver, SECRET};
 
 use serde_json::{Value, json};
 use std::time::{Duration, Instant};

@@ -17,6 +17,12 @@ pub fn kupon(arguments: &[&str]) -> Command {
     command
 }
 
+pub async fn refusal_to_start(command: &mut Command) -> String {
+    let output = tokio::time::timeout(PATIENCE, command.output()).await.unwrap().unwrap();
+    assert!(!output.status.success());
+    String::from_utf8(output.stderr).unwrap()
+}
+
 pub struct Process {
     child: Child,
     api: Api,

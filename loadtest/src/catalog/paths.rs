@@ -1,21 +1,10 @@
 //! The catalog's reads.
 
-use crate::engine::{Kind, Request, Script};
 use crate::market::{self, BRANDS, CATEGORIES, DEPARTMENTS, TYPES, WORDS, draw};
-use crate::measure::Pace;
+use crate::measure::Path;
 use percent_encoding::{NON_ALPHANUMERIC, utf8_percent_encode};
-use std::time::Duration;
 
 const SORTS: [&str; 4] = ["popular", "newest", "price_asc", "price_desc"];
-
-/// Gives the path of the request with this number.
-pub type Path = Box<dyn Fn(u64) -> String>;
-
-pub struct Reads {
-    pace: Pace,
-    path: Path,
-    sent: u64,
-}
 
 fn filter(number: u64) -> String {
     let word = utf8_percent_encode(WORDS[draw(number, 21, WORDS.len() as u64) as usize], NON_ALPHANUMERIC);
@@ -56,24 +45,4 @@ pub fn all(products: u64) -> [(&'static str, Option<f64>, Path); 5] {
         ("A product's types", Some(1_000.0), Box::new(types_of)),
         ("A category's top 100, flat out", None, Box::new(top_sellers)),
     ]
-}
-
-impl Reads {
-    pub fn new(pace: Pace, path: Path) -> Self {
-        Self { pace, path, sent: 0 }
-    }
-}
-
-impl Script for Reads {
-    type Ticket = ();
-
-    fn next_due(&mut self, now: Duration) -> Option<Duration> {
-        self.pace.due(self.sent, now)
-    }
-
-    fn take(&mut self, request: &mut Request) -> (Kind, ()) {
-        (request.method, request.path) = ("GET", (self.path)(self.sent));
-        self.sent += 1;
-        (Kind::Other, ())
-    }
 }

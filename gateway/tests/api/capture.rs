@@ -1,0 +1,74 @@
+//! Relations and events from a request log.
+
+use crate::harness::*;
+use crate::recipes::{inbox, push, recipe};
+use serde_json::json;
+use std::io::Write;
+
+#[tokio::test]
+async fn rules_make_relations_and_events_and_bad_lines_are_skipped() {
+    let node = single_node().await;
+    let favorite = |remove| json!({"user_id": "{user}", "kind": "favorite", "target": "{product}", "remove": remove});
+    let rules = [
+        json!({"method": "post", "path": "/api/*/products/{product}/like", "params": {"on": "1"}, "relation": favorite(false)}),
+        json!({"path": "/api/*/products/{product}/like", "params": {"on": "0"}, "status": [200, 404], "relation": favorite(true)}),
+        json!({"path": "/restock", "event": {"kind": "news", "target": "{params.id}", "data": {"count": "{body.count}", "x": "{no}"}}}),
+    ];
+    for (nth, rule) in rules.into_iter().enumerate() {
+        node.put(&format!("/v1/capture-rules/{nth}"), rule).await.is(201);
+    }
+    node.put("/v1/recipes/r", recipe(json!([push("{count} more")]), json!({"audience": {"relation": "favorite"}})))
+        .await
+        .is(201);
+    let like = |user: &str, rest: &str, status| json!({"method": "POST", "path": format!("/api/v2/products/{rest}"), "status": status, "user": user});
+    let restock = |at| json!({"method": "PUT", "path": "/restock/", "params": {"id": "çay 1"}, "status": 204, "body": {"count": 5}, "at": at});
+    let lines = [
+        like("ayse", "%C3%A7ay%201/like?on=1&user=mert", json!("200")).to_string(),
+        like("mert", "%C3%A7ay%201/like?on=1", json!(500)).to_string(),
+        like("zeynep", "%C3%A7ay%201/like?on=1", json!(200)).to_string(),
+        like("zeynep", "%C3%A7ay%201/like?on=0", json!(404)).to_string(),
+        like("-", "boots/like?on=1", json!(200)).to_string(),
+        "\r\n{\"method\": \"GET\", \"pa".into(),
+        json!({"method": "GET", "path": "/"}).to_string(),
+        restock(json!(node.clock.now())).to_string(),
+        restock(json!("2020-01-01T00:00:00Z")).to_string(),
+    ];
+    let log = format!("\u{FEFF}{}", lines.join("\r\n"));
+    let report =
+        json!({"lines": 9, "skipped": 3, "relations": 3, "events": 1, "errors": [{"row": 5}, {"row": 7}, {"row": 8}]});
+    let tried = node.post_lines("/v1/request-log?dry_run=true", log.clone()).await.has(report.clone());
+    assert_eq!(tried.body["matches"][3]["event"]["data"], json!({"count": 5}));
+    node.get("/v1/users/ayse/relations/favorite").await.has(json!({"items": []}));
+
+    let mut packed = flate2::write::GzEncoder::new(Vec::new(), flate2::Compression::fast());
+    packed.write_all(log.as_bytes()).unwrap();
+    for body in [log.into_bytes(), packed.finish().unwrap()] {
+        node.post_lines("/v1/request-log", body).await.has(report.clone());
+    }
+    node.get("/v1/relations/favorite/çay 1").await.has(json!({"items": [{"user_id": "ayse"}]}));
+    node.shows("/v1/recipes/r/results", json!({"variants": [{"sends": 1}]})).await;
+    assert_eq!(column(&inbox(&node, "ayse").await, "title"), ["5 more"]);
+    node.get("/v1/events").await.has(json!({"items": [{"target": "çay 1"}]}));
+    node.post_lines("/v1/request-log", "[{\"method\": \"GET\"}]").await.is(400).says("NDJSON");
+    node.post_lines("/v1/request-log", "\n".repeat(200_001)).await.is(413);
+}
+
+#[tokio::test]
+async fn a_bad_rule_is_refused_by_its_field() {
+    let node = single_node().await;
+    let cases = [
+        (json!({"path": "products"}), "path"),
+        (json!({"path": "/p-{id}"}), "path"),
+        (json!({"method": "FETCH"}), "method"),
+        (json!({"status": [2]}), "status"),
+        (json!({"relation": null}), "relation"),
+        (json!({"relation": {"user_id": "user"}}), "relation.user_id"),
+        (json!({"relation": {"target": "{id"}}), "relation.target"),
+        (json!({"event": {"kind": "kupon.order.confirmed", "target": "x"}}), "event.kind"),
+    ];
+    for (changes, field) in cases {
+        let mut rule = json!({"path": "/{id}", "relation": {"user_id": "{user}", "kind": "view", "target": "{id}"}});
+        json_patch::merge(&mut rule, &changes);
+        node.put("/v1/capture-rules/r", rule).await.is(422).has(json!({"field": field}));
+    }
+}

@@ -1,0 +1,272 @@
+//! Recipes: audiences, filters, variants, fatigue, and the answer to "why".
+
+use crate::harness::*;
+use futures::future::join_all;
+use reqwest::Method;
+use serde_json::{Value, json};
+use std::time::Duration;
+
+pub fn push(title: &str) -> Value {
+    json!({"push": {"title": title, "body": "Have a look"}})
+}
+
+/// One for the followers on `news`, with `changes` merged in.
+pub fn recipe(actions: Value, changes: Value) -> Value {
+    let variants = json!([{"name": "a", "weight": 1, "actions": actions}]);
+    let mut recipe = json!({"on": "news", "audience": {"relation": "follow"}, "variants": variants});
+    json_patch::merge(&mut recipe, &changes);
+    recipe
+}
+
+pub async fn follow(api: &Api, users: &[impl std::fmt::Display], seller: &str) {
+    let rows: String = users.iter().map(|user| format!("{user},follow,{seller}\n")).collect();
+    api.import("relations", format!("user_id,kind,target\n{rows}")).await.has(json!({"rejected": 0}));
+}
+
+/// Sends `news` for `s1`, with `changes` merged in, and waits until it is done.
+pub async fn announce(api: &Api, id: &str, changes: Value) {
+    let (path, mut event) = (format!("/v1/events/{id}"), json!({"kind": "news", "target": "s1"}));
+    json_patch::merge(&mut event, &changes);
+    api.put(&path, event).await.is(202);
+    api.shows(&path, json!({"status": "done"})).await;
+}
+
+pub async fn inbox(api: &Api, user: &str) -> Value {
+    api.all(&format!("/v1/users/{user}/messages?limit=7")).await
+}
+
+async fn why(api: &Api, event: &str, user: &str) -> Reply {
+    let mut reply = api.get(&format!("/v1/events/{event}/users/{user}")).await.is(200);
+    reply.body = reply.body["recipes"][0].take();
+    reply
+}
+
+#[tokio::test]
+async fn followers_get_an_event_once_with_its_text_and_its_coupon() {
+    let node = single_node().await;
+    node.campaign("c", json!({"per_user": 2}), &["nobody"]).await;
+    follow(&node, &["ayse", "mert"], "s1").await;
+    node.price("ayse", basket(5_000)).await.has(json!({"applicable": []}));
+    node.put("/v1/recipes/r", recipe(json!([push("{name} for {who|you}"), {"grant": {"type": "c"}}]), json!({})))
+        .await
+        .is(201);
+    for _ in 0..2 {
+        announce(&node, "e1", json!({"data": {"name": "<b>{who}</b>"}})).await;
+    }
+    node.put("/v1/events/e1", json!({"kind": "news", "target": "s2"}))
+        .await
+        .is(409)
+        .has(json!({"code": "event_conflict"}));
+    let message =
+        json!({"recipe": "r", "variant": "a", "event": "e1", "title": "<b>{who}</b> for you", "body": "Have a look"});
+    node.get("/v1/users/ayse/messages").await.has(json!({"items": [message]}));
+    node.price("ayse", basket(5_000)).await.has(json!({"best": {"discount": 1_000}}));
+    why(&node, "e1", "ayse").await.has(json!({"outcome": "served"}));
+    why(&node, "e1", "zeynep").await.has(json!({"outcome": "not_in_audience"})).says("follow");
+
+    announce(&node, "e2", json!({})).await;
+    why(&node, "e2", "mert")
+        .await
+        .has(json!({"actions": [{"withheld": null}, {"withheld": "missing_field"}]}))
+        .says("{name}");
+    announce(&node, "e3", json!({"data": {"name": "Boots"}})).await;
+    why(&node, "e3", "mert").await.has(json!({"actions": [{"withheld": "at_per_user"}, {"withheld": null}]}));
+    node.patch("/v1/coupon-types/c", json!({"paused": true})).await.is(200);
+    announce(&node, "e4", json!({"data": {"name": "Boots"}})).await;
+    why(&node, "e4", "mert").await.has(json!({"outcome": "withheld", "actions": [{}, {"withheld": "no_coupon"}]}));
+    assert_eq!(column(&inbox(&node, "mert").await, "event"), ["e3", "e1"]);
+    assert_eq!(node.statuses("mert").await.len(), 2);
+    assert_eq!(column(&node.all("/v1/users/mert/outcomes?limit=3").await, "event"), ["e4", "e3", "e2", "e1"]);
+
+    announce(&node, "other", json!({"kind": "unheard"})).await;
+    node.get("/v1/events/other/users/ayse").await.says("no recipe");
+    assert_eq!(column(&node.all("/v1/events?kind=news&limit=3").await, "id"), ["e4", "e3", "e2", "e1"]);
+}
+
+#[tokio::test]
+async fn each_filter_stops_whom_it_should_and_says_so() {
+    let node = single_node().await;
+    let (now, crm) = (node.clock.now(), node.as_role(json!({"role": "crm"})).await);
+    for (user, days) in [("fresh", 0), ("right", 5), ("stale", 50), ("listed", 5), ("named", 5)] {
+        let at = now.minus(Duration::from_secs(days * 86_400));
+        node.put(&format!("/v1/users/{user}/relations/follow/s1"), json!({"at": at})).await.is(201);
+    }
+    crm.put("/v1/users/listed/relations/suppress/no-news", json!({})).await.is(201);
+    crm.put("/v1/users/listed/relations/follow/s2", json!({})).await.is(403);
+    // Istanbul is three hours ahead.
+    let hour = |ahead: i64| format!("{:02}:00", (now.millis() / 3_600_000 + 3 + ahead) % 24);
+    let filters = json!([
+        {"data": {"field": "percent", "at_least": 10}},
+        {"data": {"field": "tags", "one_of": ["shoes", 7], "none_of": ["adult"]}},
+        {"relation_age": {"min_seconds": 86_400, "max_seconds": 30 * 86_400}},
+        {"suppressed": {"list": "no-news", "user_ids": ["named"]}},
+        {"quiet_hours": {"from": hour(3), "until": hour(23), "time_zone": "Europe/Istanbul"}},
+    ]);
+    let draft = recipe(json!([push("{percent}% off")]), json!({"filters": filters}));
+    let data = json!({"percent": 10, "tags": ["new", "7"]});
+    let reach = json!({"audience": 5, "exact": true, "filtered": {"2": 2, "3": 2}, "variants": [{"users": 1, "title": "10% off"}]});
+    crm.post("/v1/recipes/r/preview", json!({"target": "s1", "data": data, "recipe": draft})).await.has(reach);
+    assert_eq!(inbox(&node, "right").await, json!([]));
+    crm.put("/v1/recipes/r", draft).await.is(201);
+    crm.put("/v1/recipes/r", crm.get("/v1/recipes/r").await.body).await.is(200);
+
+    announce(&crm, "small", json!({"data": {"percent": 9.5, "tags": "shoes"}})).await;
+    announce(&crm, "barred", json!({"data": {"percent": 50, "tags": ["shoes", "adult"]}})).await;
+    announce(&crm, "day", json!({"data": data})).await;
+    node.clock.advance(Duration::from_secs(4 * 3_600));
+    announce(&crm, "night", json!({"data": data})).await;
+    let stops = [
+        ("small", "right"),
+        ("barred", "right"),
+        ("day", "fresh"),
+        ("day", "stale"),
+        ("day", "listed"),
+        ("day", "named"),
+    ];
+    for ((event, user), filter) in stops.into_iter().chain([("night", "right")]).zip([0, 1, 2, 2, 3, 3, 4]) {
+        why(&crm, event, user).await.has(json!({"outcome": "filtered"})).says(&format!("filters[{filter}]"));
+    }
+    assert_eq!(column(&inbox(&node, "right").await, "event"), ["day"]);
+}
+
+#[tokio::test]
+async fn a_user_keeps_a_variant_and_its_results_add_up() {
+    let (node, shoppers) = (single_node().await, users(600));
+    node.campaign("c", json!({"per_user": 5}), &["nobody"]).await;
+    follow(&node, &shoppers, "s1").await;
+    let variants = |weights: [u32; 3]| {
+        let actions = [json!([push("A"), {"grant": {"type": "c"}}]), json!([push("B")]), json!([])];
+        let each = ["a", "b", "held"].into_iter().zip(weights).zip(actions);
+        let variants =
+            Vec::from_iter(each.map(|((name, weight), it)| json!({"name": name, "weight": weight, "actions": it})));
+        recipe(json!([]), json!({"variants": variants}))
+    };
+    let results = async || node.get("/v1/recipes/r/results").await.is(200).body["variants"].take();
+    node.put("/v1/recipes/r", variants([3, 2, 1])).await.is(201);
+    announce(&node, "e1", json!({})).await;
+    let sizes = Vec::from_iter(column(&results().await, "users").iter().filter_map(Value::as_u64));
+    assert!(sizes.iter().zip([300, 200, 100]).all(|(size, share)| size.abs_diff(share) < 40), "{sizes:?}");
+    node.put("/v1/recipes/r", variants([1, 1, 50])).await.is(200);
+    announce(&node, "e2", json!({})).await;
+    assert_eq!(column(&results().await, "users"), sizes);
+    assert_eq!(column(&results().await, "sends"), [2 * sizes[0], 2 * sizes[1], 0]);
+
+    let mut by_variant = std::collections::BTreeMap::new();
+    for user in &shoppers[..60] {
+        by_variant.insert(why(&node, "e2", user).await.body["variant"].as_str().unwrap().to_owned(), user);
+    }
+    let (user, held) = (by_variant["a"], by_variant["held"]);
+    why(&node, "e1", held).await.has(json!({"outcome": "holdout"}));
+    let message = inbox(&node, user).await[0]["id"].as_str().unwrap().to_owned();
+    for _ in 0..2 {
+        assert!(
+            node.act(&format!("/v1/users/{user}/messages/{message}/click")).await.is(200).body["clicked_at"]
+                .is_string()
+        );
+    }
+    node.act(&format!("/v1/users/{held}/messages/{message}/click")).await.is(404);
+    for (user, id, coupons) in [(user, "1", &["c"][..]), (user, "2", &["c"]), (held, "1", &[])] {
+        node.place(user, id, order(coupons)).await.is(201);
+    }
+    let expected =
+        |used| json!({"variants": [{"clicks": 1, "coupons_used": used, "buyers": 1}, {"buyers": 0}, {"buyers": 1}]});
+    node.shows("/v1/recipes/r/results", expected(2)).await;
+    node.act(&format!("/v1/users/{user}/orders/2/cancel")).await.is(200);
+    node.shows("/v1/recipes/r/results", expected(1)).await;
+    let rate = results().await[0]["click_through_rate"].take();
+    assert!(rate["rate"] == 0.5 / sizes[0] as f64 && rate["low"].as_f64() < rate["rate"].as_f64(), "{rate}");
+
+    node.put("/v1/recipes/r", variants([0, 1, 0])).await.is(200);
+    announce(&node, "e3", json!({})).await;
+    assert_eq!(results().await[1]["users"], 600);
+}
+
+#[tokio::test(flavor = "multi_thread")]
+async fn fatigue_is_exact_under_parallel_events_on_a_shaky_cluster() {
+    let deployment = Deployment::new();
+    let (nodes, shoppers) = (deployment.cluster(["a", "b", "c"]).await, users(30));
+    follow(&nodes[0], &shoppers, "s1").await;
+    for service in ["deals", "tips", "alerts"] {
+        nodes[0]
+            .put(&format!("/v1/recipes/{service}"), recipe(json!([push("Hello")]), json!({"on": service})))
+            .await
+            .is(201);
+    }
+    let cap = |max| json!({"max": max, "per_seconds": 3_600});
+    let joint = json!([{"services": ["deals", "tips"], "max": 3, "per_seconds": 3_600}]);
+    nodes[1].put("/v1/fatigue", json!({"user": cap(9), "sender": cap(2), "services": joint})).await.is(200);
+    nodes.iter().for_each(|node| node.faults.set_rate(0.03));
+    let wave = async |name: &str, event: fn(usize) -> Value, messages: usize, reason: &str| {
+        let ids = Vec::from_iter((0..12).map(|nth| format!("{name}{nth}")));
+        join_all(ids.iter().enumerate().map(|(nth, id)| announce(&nodes[nth % 3], id, event(nth)))).await;
+        for user in &shoppers {
+            assert_eq!(inbox(&nodes[2], user).await.as_array().unwrap().len(), messages, "{name}: {user}");
+        }
+        assert!(nodes[0].get("/v1/users/u0/outcomes?limit=12").await.body.to_string().contains(reason));
+    };
+    wave("joint", |nth| json!({"kind": (["deals", "tips"][nth % 2])}), 3, "service_fatigue").await;
+    wave("sender", |nth| json!({"kind": "alerts", "sender": nth % 2}), 7, "sender_fatigue").await;
+    wave("all", |_| json!({"kind": "alerts"}), 9, "user_fatigue").await;
+    nodes[0].clock.advance(Duration::from_secs(3_601));
+    wave("later", |_| json!({"kind": "alerts"}), 18, "user_fatigue").await;
+    nodes[0]
+        .get("/v1/recipes/alerts/results")
+        .await
+        .has(json!({"variants": [{"sends": 15 * 30, "fatigued": 21 * 30}]}));
+}
+
+#[tokio::test]
+async fn a_bad_recipe_is_refused_by_its_field() {
+    let node = single_node().await;
+    let filter = |filter: Value| json!({"filters": [filter]});
+    let actions = |actions: Value| json!({"variants": [{"name": "a", "actions": actions}]});
+    let quiet =
+        |until: &str, zone: &str| filter(json!({"quiet_hours": {"from": "22:00", "until": until, "time_zone": zone}}));
+    let cases = [
+        (json!({"on": "kupon.product.price_droped"}), "on"),
+        (json!({"on": "kupon.push.sent"}), "on"),
+        (json!({"audience": {"user": "buyer"}}), "audience"),
+        (json!({"audience": {"relation": "Favourite"}}), "audience.relation"),
+        (json!({"on": "kupon.order.confirmed", "audience": {"relation": null, "user": "buyer"}}), "audience.user"),
+        (json!({"variants": []}), "variants"),
+        (json!({"variants": [{"name": "a", "weight": -1}]}), "variants[0].weight"),
+        (json!({"variants": [{"name": "a"}, {"name": "a"}]}), "variants[1].name"),
+        (actions(json!([{"sms": {}}])), "variants[0].actions[0]"),
+        (actions(json!([{"push": {"title": "a"}, "grant": {"type": "c"}}])), "variants[0].actions[0]"),
+        (actions(json!([push("{name")])), "variants[0].actions[0].push.title"),
+        (actions(json!([push("a"), push("b")])), "variants[0].actions[1].push"),
+        (actions(json!([{"grant": {"type": "unknown"}}])), "variants[0].actions[0].grant.type"),
+        (json!({"on": "kupon.seller.followed"}), "variants[0].actions[0].push.title"),
+        (filter(json!({"data": {"field": "price"}})), "filters[0].data"),
+        (filter(json!({"data": {"field": "price", "at_least": "ten"}})), "filters[0].data.at_least"),
+        (filter(json!({"relation_age": {"min_seconds": 9, "max_seconds": 1}})), "filters[0].relation_age.min_seconds"),
+        (quiet("8 am", "UTC"), "filters[0].quiet_hours.until"),
+        (quiet("08:00", "Istanbul"), "filters[0].quiet_hours.time_zone"),
+    ];
+    for (changes, field) in cases {
+        node.put("/v1/recipes/r", recipe(json!([push("{name}")]), changes)).await.is(422).has(json!({"field": field}));
+    }
+    node.get("/v1/recipes").await.has(json!({"items": []}));
+    node.put("/v1/fatigue", json!({"user": {"max": 1, "per_seconds": 0}}))
+        .await
+        .has(json!({"field": "user.per_seconds"}));
+    node.put("/v1/events/e", json!({"kind": "kupon.delivery.late", "target": "x"})).await.has(json!({"field": "kind"}));
+    node.put("/v1/events/e", json!({"kind": "a", "target": "x", "data": {"a": "x".repeat(20_000)}})).await.is(413);
+}
+
+#[tokio::test]
+async fn all_that_an_event_leaves_goes_after_thirty_days() {
+    let deployment = Deployment::new();
+    let node = deployment.alone().await;
+    follow(&node, &users(300), "s1").await;
+    node.put("/v1/recipes/r", recipe(json!([push("Hello")]), json!({}))).await.is(201);
+    announce(&node, "e", json!({})).await;
+    assert_eq!(deployment.count(&("inbox",)).await, 600);
+    node.send(Method::DELETE, "/v1/recipes/r", Vec::new()).await.is(204);
+    node.clock.advance(Duration::from_secs(31 * 86_400));
+    for (space, left) in
+        [("inbox", 300), ("event", 0), ("event-at", 0), ("outcomes-at", 0), ("variant", 0), ("run-queue", 0)]
+    {
+        eventually(space, async || deployment.count(&(space,)).await == left).await;
+    }
+}
