@@ -35,10 +35,20 @@ pub(crate) fn cut<T>(
     bytes_of: impl Fn(&T) -> usize,
     belong_together: impl Fn(&T, &T) -> bool,
 ) -> Vec<&[T]> {
+    cut_within(rows, ROWS_MAX, BYTES_AIM, bytes_of, belong_together)
+}
+
+pub(crate) fn cut_within<T>(
+    rows: &[T],
+    rows_max: usize,
+    bytes_aim: usize,
+    bytes_of: impl Fn(&T) -> usize,
+    belong_together: impl Fn(&T, &T) -> bool,
+) -> Vec<&[T]> {
     let (mut count, mut bytes) = (0, 0);
     let stays = |last: &T, next: &T| {
         (count, bytes) = (count + 1, bytes + bytes_of(last));
-        let stays = count < ROWS_MAX && bytes < BYTES_AIM || belong_together(last, next);
+        let stays = count < rows_max && bytes < bytes_aim || belong_together(last, next);
         if !stays {
             (count, bytes) = (0, 0);
         }

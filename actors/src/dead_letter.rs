@@ -1,7 +1,7 @@
 //! What could not be sent or taken in: kept with its reason, and tried again on request.
 
 use crate::node::{BULK_PATIENCE, PATIENCE};
-use crate::webhook::Endpoint;
+use crate::webhook::{self, Endpoint};
 use crate::{Destination, Error, Incoming, Listing, Node, PageRequest, batches, layout};
 use bytes::Bytes;
 use kupon_domain::{Id, Timestamp};
@@ -37,6 +37,8 @@ pub struct DeadLetter {
     pub bytes: usize,
     /// For a message of a topic.
     pub(crate) destination: Option<Destination>,
+    /// False for one that was posted as history.
+    pub(crate) is_live: bool,
 }
 
 impl Record for DeadLetter {}
@@ -62,7 +64,7 @@ impl Origin {
 impl DeadLetter {
     pub(crate) fn new(id: Id, body: Bytes, reason: String, at: Timestamp) -> Self {
         let reason = reason.chars().take(REASON_CHARS_MAX).collect();
-        Self { id, at, reason, bytes: body.len(), body, destination: None }
+        Self { id, at, reason, bytes: body.len(), body, destination: None, is_live: true }
     }
 
     fn due_millis(&self) -> i64 {
@@ -72,7 +74,7 @@ impl DeadLetter {
     fn write(&self, transaction: &Transaction, origin: &Origin, earlier: Option<Self>) {
         let key = layout::dead_letter(origin.name(), &self.id);
         if let Some(earlier) = earlier {
-            return transaction.save(key, &Self { reason: self.reason.clone(), ..earlier });
+            return transaction.save(key, &Self { reason: self.reason.clone(), is_live: self.is_live, ..earlier });
         }
         let mut rest = self.body.slice(..self.body.len().min(BODY_BYTES_MAX));
         let (body, prefix) =
@@ -140,7 +142,10 @@ impl Node {
             loop {
                 let page = PageRequest { limit: REPLAYED_A_ROUND, cursor: replay.next };
                 let Listing { items: letters, next } = node.dead_letters(&origin, &page).await?;
-                let (count, rejected) = (letters.len() as u64, node.replay(&origin, letters).await?);
+                let (count, mut rejected) = (letters.len() as u64, 0);
+                for letters in batches::cut(&letters, |letter| letter.bytes, |_, _| false) {
+                    rejected += node.replay(&origin, letters.to_vec()).await?;
+                }
                 replay =
                     Replay { replayed: replay.replayed + count - rejected, rejected: replay.rejected + rejected, next };
                 if replay.next.is_none() || started.elapsed() > REPLAY_DURATION {
@@ -159,24 +164,27 @@ impl Node {
             let rest = self.store.transact(Urgency::within(BULK_PATIENCE), read).await?;
             letter.body = letter.body.iter().chain(rest.iter().flat_map(|(_, chunk)| &chunk[..])).copied().collect();
         }
+        let endpoint = &if let Origin::Webhook(id) = origin { Some(self.rule::<Endpoint>(id).await?) } else { None };
         let mut rejected = Vec::new();
-        if let Origin::Webhook(id) = origin {
-            self.post_again(&self.rule::<Endpoint>(id).await?, &letters).await?;
-        }
-        for same in Vec::from_iter(letters.chunk_by(|a, b| a.destination == b.destination)) {
+        for same in Vec::from_iter(letters.chunk_by(|a, b| (&a.destination, a.is_live) == (&b.destination, b.is_live)))
+        {
             let (name, destination) = match (origin, &same[0].destination) {
                 (Origin::Source(name), _) => (name, Destination::Source(name.clone())),
                 (Origin::Topic(name), Some(destination)) => (name, destination.clone()),
                 _ => continue,
             };
             let messages = Vec::from_iter(same.iter().map(|it| Incoming { id: it.id.clone(), body: it.body.clone() }));
-            rejected.extend(self.take_messages(name, &destination, &messages).await?);
+            rejected.extend(self.take_messages(name, &destination, &messages, same[0].is_live).await?);
         }
         self.bury(origin, &rejected).await?;
         letters.retain(|letter| rejected.iter().all(|again| again.id != letter.id));
         let letters = &letters;
         let delete = |transaction: Transaction| async move {
-            letters.iter().for_each(|letter| letter.delete(&transaction, origin));
+            for letter in letters {
+                // In one step, or a message that failed again at once would be deleted with its old self.
+                endpoint.iter().for_each(|it| webhook::post_again(&transaction, it, letter, self.clock.now()));
+                letter.delete(&transaction, origin);
+            }
             Ok(())
         };
         self.store.transact(Urgency::within(BULK_PATIENCE), delete).await?;

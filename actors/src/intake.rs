@@ -28,7 +28,7 @@ impl Node {
     pub async fn consume(&self, topic: Id, destination: Destination, messages: Vec<Incoming>) -> Result<usize, Error> {
         let node = self.clone();
         self.in_bulk(async move {
-            let rejected = node.take_messages(&topic, &destination, &messages).await?;
+            let rejected = node.take_messages(&topic, &destination, &messages, true).await?;
             let origin =
                 if let Destination::Source(name) = destination { Origin::Source(name) } else { Origin::Topic(topic) };
             Ok(node.bury(&origin, &rejected).await.map(|()| rejected.len())?)
@@ -42,6 +42,7 @@ impl Node {
         stream: &Id,
         destination: &Destination,
         messages: &[Incoming],
+        is_live: bool,
     ) -> Result<Vec<DeadLetter>, Error> {
         // A stream is one endless file, in which a message always has the same row.
         let row = |message: &Incoming| u64::from_be_bytes(digest(&message.id));
@@ -50,14 +51,18 @@ impl Node {
         let errors = match destination {
             Destination::Import(kind) => self.load_lines(*kind, GrantId(digest(&("stream", stream))), &lines).await?,
             Destination::RequestLog => self.capture(&lines, false).await?.errors,
-            Destination::Source(name) => self.take_delivery_lines(name, &lines, true).await?,
+            Destination::Source(name) => self.take_delivery_lines(name, &lines, is_live).await?,
             Destination::Events => self.take_events(messages, &lines).await?,
         };
         let (mut reasons, now) =
             (HashMap::from_iter(errors.into_iter().map(|it| (it.row, it.detail))), self.clock.now());
         let letters = messages.iter().zip(&lines).filter_map(|(Incoming { id, body }, (row, _))| {
             let destination = Some(destination.clone());
-            Some(DeadLetter { destination, ..DeadLetter::new(id.clone(), body.clone(), reasons.remove(row)?, now) })
+            Some(DeadLetter {
+                destination,
+                is_live,
+                ..DeadLetter::new(id.clone(), body.clone(), reasons.remove(row)?, now)
+            })
         });
         Ok(letters.collect())
     }

@@ -56,7 +56,8 @@ impl Node {
     }
 
     /// Unless `is_live`, they are history, and a new follow is no event.
-    pub(crate) async fn load_relations(&self, mut writes: Vec<Write<'_>>, is_live: bool) -> Result<(), Error> {
+    pub(crate) async fn load_relations(&self, rows: Vec<&(Tie, RelationSpec)>, is_live: bool) -> Result<(), Error> {
+        let mut writes: Vec<Write> = rows.into_iter().map(|(tie, spec)| (tie, Some(spec))).collect();
         writes.sort_by_key(|(tie, _)| *tie);
         let bytes = |(tie, spec): &Write| {
             2 * (tie.user.len()

@@ -6,6 +6,9 @@ use serde_json::{Map, Value};
 /// From here on a JSON number may have lost digits on its way in.
 const EXACT_FLOAT_MAX: f64 = 9_007_199_254_740_992.0;
 
+/// Past the limit of every place that a text can go to.
+const TEXT_BYTES_AIM: usize = 64 << 10;
+
 pub type Fields = Map<String, Value>;
 
 /// `{field}` takes a field's value, `{field|text}` has a fallback, and `{{` and `}}` are plain braces.
@@ -76,8 +79,16 @@ impl Template {
 
     /// A value is put in as it is: braces in it stay braces.
     pub fn fill(&self, fields: &Fields) -> Result<String, Unfilled> {
+        self.fill_up_to(fields, TEXT_BYTES_AIM)
+    }
+
+    /// Stops at the first part that takes it past `bytes`.
+    pub(crate) fn fill_up_to(&self, fields: &Fields, bytes: usize) -> Result<String, Unfilled> {
         let mut filled = String::new();
         for part in &self.parts {
+            if filled.len() > bytes {
+                break;
+            }
             match part {
                 Part::Text(text) => filled.push_str(text),
                 Part::Field { name, fallback } => {

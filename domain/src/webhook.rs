@@ -56,6 +56,10 @@ impl WebhookSpec {
         self.events.iter().any(|wanted| wanted == kind)
     }
 
+    pub fn retry_span(&self) -> Duration {
+        Duration::from_secs(self.waits().iter().copied().map(u64::from).sum())
+    }
+
     /// `None` once so many failures are final.
     pub fn wait_after(&self, failures: u32) -> Option<Duration> {
         self.waits().get(failures.checked_sub(1)? as usize).map(|&seconds| Duration::from_secs(seconds.into()))

@@ -29,7 +29,9 @@ impl Node {
             let errors = node.take_delivery_lines(&name, &lines, is_live).await?;
             let letter = |error: &RowError| {
                 let line = &lines[lines.partition_point(|(row, _)| *row < error.row)].1;
-                DeadLetter::new(Id::derived("", line), line.clone(), error.detail.clone(), node.clock.now())
+                let letter =
+                    DeadLetter::new(Id::derived("", line), line.clone(), error.detail.clone(), node.clock.now());
+                DeadLetter { is_live, ..letter }
             };
             node.bury(&Origin::Source(name), &Vec::from_iter(errors.iter().map(letter))).await?;
             Ok(Posted { accepted: (lines.len() - errors.len()) as u64, errors })

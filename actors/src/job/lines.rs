@@ -16,16 +16,16 @@ const GZIP_MAGIC: [u8; 2] = [0x1F, 0x8B];
 const BUFFER_BYTES: usize = 64 << 10;
 pub(super) const LINE_BYTES_MAX: usize = 64 << 10;
 const POSTED_LINES_MAX: u64 = 200_000;
-const POSTED_BYTES_MAX: usize = 64 << 20;
+const POSTED_BYTES_MAX: u64 = 64 << 20;
 
 /// The lines of a posted body that are not blank, each with its number.
 pub(crate) fn split_lines(body: Bytes) -> Result<Vec<(u64, Bytes)>, Invalid> {
     let damaged = |error| Invalid::unreadable(format!("the gzip data is damaged or cut off: {error}"));
     let mut reader = Lines::over(Cursor::new(body), Rc::default(), LINE_BYTES_MAX).map_err(damaged)?;
-    let (mut lines, mut bytes) = (Vec::new(), 0);
+    let mut lines = Vec::new();
+    reader.text.get_mut().set_limit(POSTED_BYTES_MAX + 1);
     while reader.advance().map_err(damaged)? {
-        bytes += reader.line.len();
-        if reader.number > POSTED_LINES_MAX || bytes > POSTED_BYTES_MAX {
+        if reader.number > POSTED_LINES_MAX || reader.text.get_ref().limit() == 0 {
             let problem =
                 format!("the limit is {POSTED_LINES_MAX} lines and 64 MiB of text a request; send it in parts");
             return Err(Invalid { kind: InvalidKind::TooLarge, ..Invalid::value("", problem) });
@@ -72,7 +72,7 @@ impl Read for StoredFile {
 }
 
 pub(super) struct Lines {
-    text: BufReader<Box<dyn Read>>,
+    text: BufReader<io::Take<Box<dyn Read>>>,
     line: Vec<u8>,
     /// What followed the current line when `join_following` looked.
     ahead: VecDeque<io::Result<Option<Vec<u8>>>>,
@@ -102,7 +102,7 @@ impl Lines {
         let is_gzip = stored.fill_buf()?.starts_with(&GZIP_MAGIC);
         let bytes: Box<dyn Read> = if is_gzip { Box::new(MultiGzDecoder::new(stored)) } else { Box::new(stored) };
         let text = encoding_rs_io::DecodeReaderBytesBuilder::new().utf8_passthru(true).strip_bom(true).build(bytes);
-        let text = BufReader::with_capacity(BUFFER_BYTES, Box::new(text) as Box<dyn Read>);
+        let text = BufReader::with_capacity(BUFFER_BYTES, (Box::new(text) as Box<dyn Read>).take(u64::MAX));
         let (line, ahead) = Default::default();
         Ok(Self { text, line, ahead, line_bytes_max, follows_carriage_return: false, bytes_read, number: 0 })
     }

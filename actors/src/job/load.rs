@@ -1,7 +1,7 @@
 //! Loads one part of a file. Loading it twice changes nothing.
 
 use super::parts::Part;
-use super::rows::{CouponRow, Rows};
+use super::rows::{CouponRow, Rows, Shape};
 use crate::grant::{GrantItem, Wanted, wallet_full};
 use crate::{Edit, Error, Job, JobKind, Node, Precondition, RowError, batches};
 use bytes::Bytes;
@@ -35,6 +35,21 @@ impl Node {
         grant: GrantId,
         lines: &[(u64, Bytes)],
     ) -> Result<Vec<RowError>, Error> {
+        let (shape, mut errors) = (Shape::of(kind), Vec::new());
+        let lines =
+            batches::cut_within(lines, shape.rows_a_part, shape.bytes_a_part, |(_, line)| line.len(), |_, _| false);
+        for lines in lines {
+            errors.extend(self.load_some_lines(kind, grant, lines).await?);
+        }
+        Ok(errors)
+    }
+
+    async fn load_some_lines(
+        &self,
+        kind: JobKind,
+        grant: GrantId,
+        lines: &[(u64, Bytes)],
+    ) -> Result<Vec<RowError>, Error> {
         let (mut rows, mut good, mut errors, now) = (Rows::new(kind), Vec::new(), Vec::new(), self.clock.now());
         for (row, line) in lines {
             match rows.push_json(line, now) {
@@ -57,9 +72,7 @@ impl Node {
             }
             Rows::Coupons(rows) => return self.load_coupons(load.grant, lines, rows).await,
             Rows::Products(rows) => return self.load_products(load, lines, rows).await,
-            Rows::Relations(rows) => {
-                self.load_relations(rows.iter().map(|(tie, spec)| (tie, Some(spec))).collect(), load.is_live).await?
-            }
+            Rows::Relations(rows) => self.load_relations(rows.iter().collect(), load.is_live).await?,
             Rows::Purchases(rows) => self.count_purchases(rows.iter().collect()).await?,
             Rows::Deliveries(rows) => self.merge_deliveries(rows, load.is_live).await?,
         }

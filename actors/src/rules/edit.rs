@@ -5,7 +5,7 @@ use crate::layout::{self, Json};
 use crate::node::PATIENCE;
 use crate::{Error, Node};
 use kupon_domain::limits::RULE_BYTES_MAX;
-use kupon_domain::{Id, Invalid, InvalidKind};
+use kupon_domain::{Id, Invalid, InvalidKind, json};
 use kupon_store::{Transaction, Urgency, log::Cursor, trash};
 use std::time::Duration;
 
@@ -49,7 +49,11 @@ impl Node {
             let (shelf, key) = (T::shelf(&rules), layout::rule(T::WHAT, id));
             let (saved, before) = (shelf.get(id), rules.get::<T>(id));
             let after = edit(before, &mut head);
-            let [was, is] = [before, after.as_ref()].map(|rule| rule.and_then(|it| serde_json::to_vec(it).ok()));
+            let [was, is] = match [before, after.as_ref()].map(|rule| rule.map(|it| json::storable("", it)).transpose())
+            {
+                [was, Ok(is)] => [was.unwrap_or_default(), is],
+                [_, Err(invalid)] => return Ok(Err(invalid.into())),
+            };
             if is.as_ref().is_some_and(|json| json.len() > RULE_BYTES_MAX) {
                 return Ok(Err(too_large(format!("the limit is {RULE_BYTES_MAX} bytes of JSON a {}", T::WHAT))));
             }

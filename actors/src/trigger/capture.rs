@@ -20,8 +20,7 @@ pub struct CaptureReport {
 pub struct CapturedLine {
     pub row: u64,
     pub rule: Id,
-    /// Without a spec, it is deleted.
-    pub relation: Option<(Tie, Option<RelationSpec>)>,
+    pub relation: Option<(Tie, RelationSpec)>,
     pub event: Option<Event>,
 }
 
@@ -53,8 +52,10 @@ impl Node {
             report.errors.extend(fault.map(|invalid| RowError { row: *row, detail: invalid.to_string() }));
         }
         if !is_dry_run {
-            let relations = report.matches.iter().flat_map(|it| &it.relation).map(|(tie, spec)| (tie, spec.as_ref()));
-            self.load_relations(relations.collect(), true).await?;
+            let mut relations = Vec::from_iter(report.matches.iter().flat_map(|it| &it.relation));
+            // The logs of several servers come interleaved.
+            relations.sort_by_key(|(_, spec)| spec.at.unwrap_or(now));
+            self.load_relations(relations, true).await?;
             self.put_events(&Vec::from_iter(report.matches.iter().filter_map(|it| it.event.clone()))).await?;
         }
         Ok(report)

@@ -10,8 +10,8 @@ use crate::{Error, Node, TypeEntry, batches};
 use foldhash::HashMap;
 use kupon_cluster::ShardId;
 use kupon_domain::coupon_type::{TypeNumber, TypeStatus};
-use kupon_domain::trigger::own::COUPON_EXPIRING;
-use kupon_domain::wallet::{CouponState, Wallet};
+use kupon_domain::trigger::{VariantNumber, own::COUPON_EXPIRING};
+use kupon_domain::wallet::{Coupon, CouponState, Wallet};
 use kupon_domain::{Id, Timestamp};
 use kupon_store::log::{Cursor, Items};
 use kupon_store::record::{Record, decode, encode};
@@ -100,6 +100,11 @@ impl Node {
         mut users: Vec<Id>,
     ) -> Result<(), StoreError> {
         let now = self.clock.now();
+        // A recipe may answer an expiry with a coupon that is about to expire from the start, and would go round.
+        let is_last_chance = |coupon: &Coupon| {
+            let first_notice = coupon.issued_at().plus(self.settings.expiry_notice + INTERVAL);
+            VariantNumber::of_grant(coupon.grant).is_some() && entry.terms.end_of(coupon.issued_at()) <= first_notice
+        };
         users.retain(|_| entry.terms.status(now) != TypeStatus::Paused && !entry.is_sold_out());
         users.sort_unstable();
         users.dedup();
@@ -108,7 +113,8 @@ impl Node {
             (batches::read::<Stored<Wallet>>(&self.store, &keys, BULK_PATIENCE).await?, Vec::new());
         for (user, Stored(wallet)) in users.into_iter().zip(wallets).filter_map(|(user, it)| Some((user, it?))) {
             let unused = wallet.of_type(entry.number).iter().filter(|coupon| coupon.state == CouponState::Unused);
-            let ends = unused.map(|coupon| entry.terms.end_of(coupon.issued_at()));
+            let ends =
+                unused.filter(|coupon| !is_last_chance(coupon)).map(|coupon| entry.terms.end_of(coupon.issued_at()));
             let ends = std::collections::BTreeSet::from_iter(ends.filter(|end| now < *end && *end <= horizon));
             let event = |&ends_at| Event::Expiring { user: user.clone(), type_number: entry.number, ends_at };
             events.extend(ends.last().map(event));

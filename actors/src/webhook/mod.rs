@@ -7,12 +7,12 @@ mod sender;
 
 pub(crate) use outbox::deliver_forever;
 
-use crate::{DeadLetter, Error, Node, batches, feed, layout};
+use crate::{DeadLetter, Error, Node, feed, layout};
 use base64::{Engine, engine::general_purpose::STANDARD};
 use bytes::Bytes;
 use kupon_domain::{Id, Invalid, Timestamp, trigger::Event, webhook::WebhookSpec};
+use kupon_store::Transaction;
 use kupon_store::record::{Record, encode};
-use kupon_store::{StoreError, Transaction};
 use serde::{Deserialize, Serialize};
 use std::time::Duration;
 
@@ -53,6 +53,11 @@ pub(crate) fn post<'a>(
     to.for_each(|endpoint| transaction.append(&layout::unsent(endpoint.serial), letter.clone()));
 }
 
+pub(crate) fn post_again(transaction: &Transaction, to: &Endpoint, dead: &DeadLetter, now: Timestamp) {
+    let letter = Letter { id: dead.id.clone(), body: dead.body.clone(), queued_at: now, failures: 0 };
+    transaction.append(&layout::unsent(to.serial), encode(&letter));
+}
+
 impl Node {
     /// Also says whether it is new.
     pub async fn put_webhook(&self, id: &Id, spec: &WebhookSpec) -> Result<(Endpoint, bool), Error> {
@@ -74,18 +79,5 @@ impl Node {
             Endpoint { spec: WebhookSpec { secret, ..spec.clone() }, serial, retired_secret }
         })
         .await
-    }
-
-    pub(crate) async fn post_again(&self, endpoint: &Endpoint, letters: &[DeadLetter]) -> Result<(), StoreError> {
-        let write = |transaction: Transaction, letters: &[DeadLetter]| {
-            for DeadLetter { id, body, .. } in letters.iter().cloned() {
-                let letter = Letter { id, body, queued_at: self.clock.now(), failures: 0 };
-                transaction.append(&layout::unsent(endpoint.serial), encode(&letter));
-            }
-            async { Ok(Vec::<()>::new()) }
-        };
-        batches::write(&self.store, batches::cut(letters, |letter| letter.body.len(), |_, _| false), write)
-            .await
-            .map(drop)
     }
 }

@@ -19,7 +19,7 @@ const SENDS_AT_ONCE: usize = 32;
 const REST: Duration = Duration::from_secs(5);
 const RETRY_AFTER_MAX: Duration = Duration::from_secs(3_600);
 /// Bounds the outbox of an endpoint that is paused, or fails more slowly than messages come.
-const UNSENT_AGE_MAX: Duration = Duration::from_secs(3 * 24 * 3_600);
+const DELAY_MAX: Duration = Duration::from_secs(3 * 24 * 3_600);
 /// In case a worker on another node has filed a retry behind this one's position.
 const REWIND_INTERVAL: Duration = Duration::from_secs(60);
 
@@ -101,7 +101,7 @@ impl Worker {
         let (is_paused, mut letters) = (endpoint.spec.paused == Some(true), Vec::new());
         for (key, value) in again.pairs.iter().filter(|_| !is_paused).chain(&new.pairs) {
             let letter = decode::<Letter>(value)?;
-            if is_paused && !is_too_old(&letter, now) {
+            if is_paused && !is_too_old(endpoint, &letter, now) {
                 break;
             }
             letters.push((key.clone(), letter));
@@ -124,8 +124,11 @@ impl Worker {
     }
 
     async fn send(&self, endpoint: &Endpoint, letter: &Letter, now: Timestamp) -> Result<(), Failure> {
-        if is_too_old(letter, now) {
-            return Err(Failure { is_final: true, ..Failure::from("its turn did not come in three days".to_owned()) });
+        if is_too_old(endpoint, letter, now) {
+            return Err(Failure {
+                is_final: true,
+                ..Failure::from("it fell three days behind its schedule".to_owned())
+            });
         }
         let outcome = self.sender.send(endpoint, letter, now).await;
         let label = if outcome.is_ok() { "delivered" } else { "failed" };
@@ -169,6 +172,7 @@ impl Worker {
     }
 }
 
-fn is_too_old(letter: &Letter, now: Timestamp) -> bool {
-    letter.failures == 0 && letter.queued_at.plus(UNSENT_AGE_MAX) < now
+fn is_too_old(endpoint: &Endpoint, letter: &Letter, now: Timestamp) -> bool {
+    let retrying = if letter.failures > 0 { endpoint.spec.retry_span() } else { Duration::ZERO };
+    letter.queued_at.plus(DELAY_MAX + retrying) < now
 }

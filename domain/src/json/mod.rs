@@ -4,7 +4,7 @@ mod by_name;
 
 use crate::Invalid;
 use by_name::ByName;
-use serde::de::DeserializeOwned;
+use serde::{Serialize, de::DeserializeOwned};
 
 /// Errors quote the input, which can be as long as the body.
 const PROBLEM_CHARS_MAX: usize = 700;
@@ -46,4 +46,10 @@ fn in_plain_words(message: &str) -> String {
 
 fn shorten(text: &str) -> String {
     text.chars().take(PROBLEM_CHARS_MAX).collect()
+}
+
+/// `value` as JSON, unless that could not be read again: serde_json has a limit of depth, and keys of its own.
+pub fn storable<T: Serialize + DeserializeOwned>(field: &str, value: &T) -> Result<Vec<u8>, Invalid> {
+    let json = serde_json::to_vec(value).and_then(|json| serde_json::from_slice::<T>(&json).map(|_| json));
+    json.map_err(|error| Invalid::value(field, shorten(&format!("cannot be stored: {error}"))))
 }

@@ -73,8 +73,8 @@ pub struct Request {
     fields: Fields,
 }
 
-/// A relation without a spec is one to delete.
-pub type Captured = (Option<(Tie, Option<RelationSpec>)>, Option<Event>);
+/// A relation to remove is one that expires at once, so that an older line cannot remove a newer relation.
+pub type Captured = (Option<(Tie, RelationSpec)>, Option<Event>);
 
 fn parts(path: &str) -> impl Iterator<Item = &str> {
     path.split('/').filter(|part| !part.is_empty())
@@ -166,9 +166,10 @@ impl CaptureRule {
         let relation = self.relation.as_ref().map(|made| {
             let (user, target) =
                 (id_from("relation.user_id", &made.user_id)?, id_from("relation.target", &made.target)?);
-            let lasts = made.expires_after_seconds.map(|seconds| Duration::from_secs(seconds.into()));
-            let expires_at = lasts.map(|lasts| request.at.unwrap_or(now).plus(lasts));
-            let spec = (made.remove != Some(true)).then_some(RelationSpec { at: request.at, expires_at, data: None });
+            let seconds = if made.remove == Some(true) { Some(0) } else { made.expires_after_seconds };
+            let since = request.at.map_or(now, |at| at.min(now));
+            let expires_at = seconds.map(|seconds| since.plus(Duration::from_secs(seconds.into())));
+            let spec = RelationSpec { at: request.at, expires_at, data: None };
             Ok::<_, Invalid>((Tie { user, kind: made.kind.clone(), target }, spec))
         });
         let event = self.event.as_ref().filter(|_| request.at.is_none_or(|at| is_news(at, now))).map(|made| {

@@ -3,7 +3,7 @@
 use super::own;
 use crate::limits::EVENT_DATA_BYTES_MAX;
 use crate::template::Fields;
-use crate::{Id, Invalid, InvalidKind, Timestamp};
+use crate::{Id, Invalid, InvalidKind, Timestamp, json};
 use serde::{Deserialize, Serialize};
 use std::time::Duration;
 
@@ -47,18 +47,13 @@ impl EventSpec {
         }
         own::check_foreign("id", &id)?;
         own::check_foreign("kind", &self.kind)?;
-        if serde_json::to_vec(&self.data).is_ok_and(|data| data.len() > EVENT_DATA_BYTES_MAX) {
+        let data = self.data.unwrap_or_default();
+        // In a list, since the event holds it one level down.
+        if json::storable("data", &[data.clone()])?.len() > EVENT_DATA_BYTES_MAX + "[]".len() {
             let problem = format!("the limit is {EVENT_DATA_BYTES_MAX} bytes of JSON");
             return Err(Invalid { kind: InvalidKind::TooLarge, ..Invalid::value("data", problem) });
         }
-        Ok(Event {
-            id,
-            kind: self.kind,
-            target: self.target,
-            sender: self.sender,
-            at: now,
-            data: self.data.unwrap_or_default(),
-        })
+        Ok(Event { id, kind: self.kind, target: self.target, sender: self.sender, at: now, data })
     }
 }
 

@@ -66,7 +66,7 @@ pub struct Options {
     #[arg(long, env = "KUPON_KAFKA")]
     kafka: Option<PathBuf>,
     /// What to log; `info,kupon::http=debug` adds every request
-    #[arg(long, env = "KUPON_LOG", default_value = "warn,kupon=info")]
+    #[arg(long, env = "KUPON_LOG", default_value = "warn,kupon=info,tantivy=error")]
     log: String,
     /// Log JSON lines
     #[arg(long, env = "KUPON_LOG_JSON", value_parser = BoolishValueParser::new())]

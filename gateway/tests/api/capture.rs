@@ -72,3 +72,44 @@ async fn a_bad_rule_is_refused_by_its_field() {
         node.put("/v1/capture-rules/r", rule).await.is(422).has(json!({"field": field}));
     }
 }
+
+#[tokio::test]
+async fn an_older_line_undoes_no_newer_one_and_no_line_holds_up_other_events() {
+    let node = single_node().await;
+    for (path, remove) in [("like", false), ("unlike", true)] {
+        let relation = json!({"user_id": "{user}", "kind": "follow", "target": "s1", "remove": remove});
+        node.put(&format!("/v1/capture-rules/{path}"), json!({"path": format!("/{path}"), "relation": relation}))
+            .await
+            .is(201);
+    }
+    let line = |user: &str, path: &str, day: u8| {
+        format!(
+            "{}\n",
+            json!({"method": "GET", "path": path, "status": 200, "user": user, "at": format!("2026-01-0{day}T00:00:00Z")})
+        )
+    };
+    node.post_lines(
+        "/v1/request-log",
+        [line("ayse", "/like", 5), line("mert", "/unlike", 5), line("mert", "/like", 4)].concat(),
+    )
+    .await;
+    node.post_lines("/v1/request-log", line("ayse", "/unlike", 4)).await.has(json!({"matched": 1}));
+    node.get("/v1/relations/follow/s1").await.has(json!({"items": [{"user_id": "ayse"}]}));
+
+    node.put("/v1/recipes/r", recipe(json!([push("Hello")]), json!({}))).await.is(201);
+    let event = json!({"kind": "news", "target": "s1", "data": {"body": "{body}"}});
+    node.put("/v1/capture-rules/deep", json!({"path": "/", "event": event})).await.is(201);
+    let deep = |depth| {
+        format!(
+            r#"{{"method": "GET", "path": "/", "status": 200, "body": {}{}}}"#,
+            "[".repeat(depth),
+            "]".repeat(depth)
+        )
+    };
+    node.post_lines("/v1/request-log", [deep(126), deep(125)].join("\n")).await.has(json!({"skipped": 1, "events": 1}));
+    node.shows("/v1/users/ayse/messages", json!({"items": [{"title": "Hello"}]})).await;
+
+    let mut packed = flate2::write::GzEncoder::new(Vec::new(), flate2::Compression::fast());
+    packed.write_all(&vec![b'x'; 65 << 20]).unwrap();
+    node.post_lines("/v1/request-log", packed.finish().unwrap()).await.is(413);
+}

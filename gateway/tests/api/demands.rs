@@ -190,7 +190,8 @@ async fn statistics_are_net_of_cancels_and_refunds_and_feed_the_recommendation()
     ];
     for (user, coupons, hold) in orders {
         let order = json!({"basket": {"currency": "TRY", "lines": lines}, "coupons": coupons, "hold_seconds": hold});
-        node.place(user, "o", order).await.is(201);
+        // A commit that was in doubt answers 200.
+        assert!(node.place(user, "o", order).await.succeeded());
     }
     node.clock.advance(DAY);
     node.act("/v1/users/u1/orders/o/cancel").await.is(200);

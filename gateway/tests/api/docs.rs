@@ -20,7 +20,8 @@ async fn follow_guide(guide: &str) -> usize {
             let (method, rest) = request.split_once(' ').unwrap();
             let (path, body) = rest.split_once(char::is_whitespace).unwrap_or((rest, ""));
             let (path, body) = (path.trim_matches('\''), body.trim().trim_matches('\''));
-            last = Some((node.send(method.parse().unwrap(), path, body.into()).await, (method == "GET").then_some(path)));
+            last =
+                Some((node.send(method.parse().unwrap(), path, body.into()).await, (method == "GET").then_some(path)));
         }
     }
     assert!(last.is_none_or(|(reply, _)| reply.succeeded()));

@@ -66,7 +66,9 @@ async fn a_coupon_about_to_expire_is_told_of_once_by_its_current_end() {
     node.campaign("before", ending(48), &["ayse", "mert"]).await;
     node.campaign("extended", ending(48), &["ayse"]).await;
     node.campaign("cut", ending(1_000), &["ayse"]).await;
-    listen(&node, "coupon.expiring", json!({"user": "user_id"}), json!([push("{type}: {hours_left} h")])).await;
+    node.campaign("last chance", json!({"valid_for_hours": 12, "per_user": 9}), &["nobody"]).await;
+    let actions = json!([push("{type}: {hours_left} h"), {"grant": {"type": "last chance"}}]);
+    listen(&node, "coupon.expiring", json!({"user": "user_id"}), actions).await;
     node.campaign("after", json!({"valid_for_hours": 72}), &["ayse", "mert"]).await;
     node.place("mert", "o", order(&["before"])).await.is(201);
     node.patch("/v1/coupon-types/extended", ending(1_000)).await.is(200);
@@ -100,6 +102,11 @@ async fn a_late_parcel_earns_one_apology_unless_it_is_history() {
     node.import("deliveries", events("imported", 1, 5).concat()).await.has(json!({"accepted": 2}));
     post("", events("imported", 1, 5).concat()).await;
     post("?history=true", events("flagged", 1, 5).concat()).await;
+    let fields = |no| json!({"fields": {"delivery_no": no, "state": "{state}", "at": "{at}", "user_id": "{user_id}", "promised_at": "{promised_at}"}});
+    node.put("/v1/delivery-sources/team", fields("{number}")).await.is(201);
+    node.post_lines("/v1/delivery-sources/team/events?history=true", events("mended", 1, 5).concat()).await;
+    node.put("/v1/delivery-sources/team", fields("{delivery_no}")).await.is(200);
+    node.act("/v1/delivery-sources/team/dead-letters/replay").await.has(json!({"replayed": 2}));
     post("", events("long ago", 500, 600).concat()).await;
     post("", events("on time", 5, 1).concat()).await;
     shows_titles(&node, "s1", &["on time is there"]).await;

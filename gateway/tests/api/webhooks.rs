@@ -131,3 +131,23 @@ async fn a_private_address_is_refused_when_saved_and_when_called() {
         .await
         .has(json!({"field": "secret"}));
 }
+
+#[tokio::test]
+async fn messages_far_behind_their_schedule_become_dead_letters() {
+    let (node, receiver) = (allowing_loopback().alone().await, Receiver::start().await);
+    receiver.answer(500);
+    for (id, paused) in [("failing", false), ("paused", true)] {
+        let webhook = json!({"url": receiver.url, "events": PUSHES, "paused": paused, "retry_seconds": [3_600, 3_600]});
+        node.put(&format!("/v1/webhooks/{id}"), webhook).await.is(201);
+    }
+    push_to_followers(&node, 1).await;
+    eventually("the first attempt fails", async || receiver.calls().len() == 1).await;
+    for id in ["failing", "paused"] {
+        eventually(id, async || {
+            node.clock.advance(Duration::from_secs(4 * 86_400));
+            tokio::time::sleep(Duration::from_secs(1)).await;
+            node.get(&format!("/v1/webhooks/{id}/dead-letters")).await.body.to_string().contains("behind its schedule")
+        })
+        .await;
+    }
+}

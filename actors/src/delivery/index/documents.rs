@@ -5,7 +5,7 @@ use crate::Node;
 use crate::delivery::{DELIVERY_CHANGES, DeliveryChange};
 use crate::layout::{self, Owned};
 use crate::search::{Indexed, Searchable, fold, label_field, words_field};
-use kupon_domain::Id;
+use kupon_domain::{Id, delivery::State};
 use kupon_store::{KeyRange, StoreError, log::Log, record::decode};
 use std::sync::LazyLock;
 use tantivy::schema::{FAST, Field, Schema};
@@ -13,8 +13,11 @@ use tantivy::{Searcher, TantivyDocument, Term};
 
 pub(super) const NUMBER: &str = "number";
 pub(super) const FIRST_EVENT_AT: &str = "first_event_at";
-/// Twice the state, and one more if it is late.
 pub(super) const STANDING: &str = "standing";
+pub(super) const STANDINGS: usize = 2 * State::ALL.len();
+
+/// A smaller segment is soon merged away, and quick to search meanwhile.
+const WARMED_DOCUMENTS_MIN: u32 = 50_000;
 
 pub(super) static FIELDS: LazyLock<Fields> = LazyLock::new(|| {
     let mut schema = Schema::builder();
@@ -42,6 +45,10 @@ pub(super) fn labels(seller: Option<&Id>, user: Option<&Id>, region: Option<&Id>
         .into_iter()
         .filter_map(|(prefix, id)| Some([prefix, id?].concat()))
         .collect()
+}
+
+pub(super) fn standing(state: State, is_late: bool) -> usize {
+    2 * state as usize + usize::from(is_late)
 }
 
 fn own_label(number: &Id) -> String {
@@ -102,15 +109,23 @@ impl Indexed for DeliveryIndex {
         ids.chain(texts).for_each(|text| document.add_text(FIELDS.words, fold(text)));
         document.add_bytes(FIELDS.number, it.no.as_bytes());
         document.add_i64(FIELDS.first_event_at, it.first_event_at().millis());
-        document.add_u64(FIELDS.standing, it.state() as u64 * 2 + u64::from(it.is_late()));
+        document.add_u64(FIELDS.standing, standing(it.state(), it.is_late()) as u64);
         Some(document)
     }
 
-    fn snapshot(_: &Node, searcher: Searcher, earlier: Option<&Vec<Segment>>) -> tantivy::Result<Vec<Segment>> {
-        searcher
-            .segment_readers()
-            .iter()
-            .map(|reader| Segment::new(reader, earlier.map_or(&[], Vec::as_slice)))
-            .collect()
+    fn snapshot(node: &Node, searcher: Searcher, earlier: Option<&Vec<Segment>>) -> tantivy::Result<Vec<Segment>> {
+        let (mut segments, mut fresh, handle) = (Vec::new(), Vec::new(), node.clone());
+        for reader in searcher.segment_readers() {
+            let (segment, is_new) = Segment::new(reader, earlier.map_or(&[], Vec::as_slice))?;
+            fresh.extend((is_new && reader.max_doc() >= WARMED_DOCUMENTS_MIN).then(|| segment.clone()));
+            segments.push(segment);
+        }
+        node.spawn_bulk(async move {
+            for segment in fresh {
+                // What fails here fails in a search too, which has the index built again.
+                handle.block_in_bulk(move || segment.warm()).await;
+            }
+        });
+        Ok(segments)
     }
 }

@@ -1,17 +1,18 @@
 //! One search: the counts of all that match, and the first places after a cursor.
 
 use super::DeliveryFilter;
-use super::documents::{FIELDS, labels};
-use super::segment::Segment;
+use super::documents::{FIELDS, labels, standing};
+use super::segment::{Clause, Segment};
 use crate::search::word_queries;
 use kupon_domain::{Id, Timestamp, delivery::State};
 use roaring::RoaringBitmap;
-use std::cmp::Reverse;
+use std::{cmp::Reverse, collections::BinaryHeap, sync::Arc};
 use tantivy::query::{EnableScoring, Query, TermQuery, Weight};
 use tantivy::{Term, schema::IndexRecordOption};
 
 /// A delivery's earliest event, and its number.
 type Place = (Timestamp, Id);
+type Clauses = Vec<(Clause, Box<dyn Weight>)>;
 
 pub(super) fn search(
     segments: &[Segment],
@@ -19,55 +20,59 @@ pub(super) fn search(
     after: Option<Place>,
     count: usize,
 ) -> tantivy::Result<(Vec<Place>, [u64; State::ALL.len()])> {
-    let (clauses, mut counts, mut first) = (clauses(filter)?, [0; State::ALL.len()], Vec::new());
-    for segment in segments {
-        let (found, ranks) = (matching(segment, filter, &clauses)?, &*segment.ranks);
-        counts.iter_mut().zip(&ranks.in_state).for_each(|(count, all)| *count += found.intersection_len(all));
-        let start = after.as_ref().filter(|_| !found.is_empty()).map_or(Ok(0), |after| ranks.after(after))?;
-        first.extend(found.range(start..).take(count).map(|rank| (Reverse(ranks.time(rank)), ranks, rank)));
+    let (clauses, mut counts, mut streams) = (clauses(filter)?, [0; State::ALL.len()], Vec::new());
+    let sets = segments.iter().map(|segment| matching(segment, &clauses)).collect::<tantivy::Result<Vec<_>>>()?;
+    let states = State::ALL.into_iter().filter(|state| filter.state.is_none_or(|asked| asked == *state));
+    let standings = states.flat_map(|state| [(state, false), (state, true)]);
+    let standings = Vec::from_iter(standings.filter(|(_, is_late)| filter.late.is_none_or(|asked| asked == *is_late)));
+    for (Segment { ranks, .. }, found) in segments.iter().zip(&sets).filter(|(_, found)| !found.is_empty()) {
+        let after =
+            after.as_ref().map(|(time, number)| ranks.numbers_up_to(number).map(|it| (*time, it))).transpose()?;
+        for &(state, is_late) in &standings {
+            let all = &ranks.of_standings[standing(state, is_late)];
+            let older_than = |time| ranks.first_after(all, time, u64::MAX);
+            let (start, end) = (filter.to.map_or(all.start, older_than), filter.from.map_or(all.end, older_than));
+            counts[state as usize] += found.range_cardinality(start..end.max(start));
+            let start = after.map_or(start, |(time, numbers)| ranks.first_after(all, time, numbers).max(start));
+            streams.extend((start < end).then(|| (ranks, found.range(start..end).take(count))));
+        }
     }
-    // A number is slow to read, so only those are read that may be on the page.
-    first.sort_by_key(|(time, ..)| *time);
-    let last = first.get(count - 1).map(|(time, ..)| *time);
-    let near = first.into_iter().take_while(|(time, ..)| last.is_none_or(|last| *time <= last));
-    let mut places =
-        near.map(|(time, ranks, rank)| Ok((time, ranks.number(rank)?))).collect::<tantivy::Result<Vec<_>>>()?;
+    // A number is slow to read, so only those are read that are on the page, or tie with its last.
+    let all_streams = 0..streams.len();
+    let mut next = |at: usize| streams[at].1.next().map(|rank| (streams[at].0.time(rank), at, rank));
+    let (mut heads, mut near) = (BinaryHeap::new(), Vec::<(Timestamp, usize, u32)>::new());
+    heads.extend(all_streams.filter_map(&mut next));
+    while let Some(head) = heads.pop().filter(|(time, ..)| near.get(count - 1).is_none_or(|last| last.0 == *time)) {
+        heads.extend(next(head.1));
+        near.push(head);
+    }
+    let places = near.into_iter().map(|(time, at, rank)| Ok((Reverse(time), streams[at].0.number(rank)?)));
+    let mut places = places.collect::<tantivy::Result<Vec<_>>>()?;
     places.sort_unstable();
     Ok((places.into_iter().take(count).map(|(Reverse(time), number)| (time, number)).collect(), counts))
 }
 
-/// Each with a name of its own.
-fn clauses(filter: &DeliveryFilter) -> tantivy::Result<Vec<(String, Box<dyn Weight>)>> {
+fn clauses(filter: &DeliveryFilter) -> tantivy::Result<Clauses> {
     let labels =
         labels(filter.seller.as_ref(), filter.user.as_ref(), filter.region.as_ref()).into_iter().map(|label| {
             let query = TermQuery::new(Term::from_field_text(FIELDS.label, &label), IndexRecordOption::Basic);
-            (label, Box::new(query) as Box<dyn Query>)
+            ((FIELDS.label, label), Box::new(query) as Box<dyn Query>)
         });
     let text = filter.text.iter().filter(|text| !text.trim().is_empty());
-    let words = text.flat_map(|text| word_queries(FIELDS.words, text)).map(|(word, query)| (format!(" {word}"), query));
+    let words =
+        text.flat_map(|text| word_queries(FIELDS.words, text)).map(|(word, query)| ((FIELDS.words, word), query));
     let scoring = EnableScoring::disabled_from_schema(&FIELDS.schema);
-    labels.chain(words).map(|(name, query)| Ok((name, query.weight(scoring)?))).collect()
+    labels.chain(words).map(|(clause, query)| Ok((clause, query.weight(scoring)?))).collect()
 }
 
-fn matching(
-    segment: &Segment,
-    filter: &DeliveryFilter,
-    clauses: &[(String, Box<dyn Weight>)],
-) -> tantivy::Result<RoaringBitmap> {
-    let (ranks, mut of_clauses) = (&*segment.ranks, Vec::new());
-    for (name, weight) in clauses {
-        match segment.find(name, &**weight)? {
-            found if found.is_empty() => return Ok(RoaringBitmap::new()),
-            found => of_clauses.push(found),
+fn matching(segment: &Segment, clauses: &Clauses) -> tantivy::Result<Arc<RoaringBitmap>> {
+    let mut sets = Vec::from_iter((clauses.is_empty() || segment.has_deletes()).then(|| segment.alive.clone()));
+    for (clause, weight) in clauses {
+        match segment.find(clause, &**weight)? {
+            found if found.is_empty() => return Ok(found),
+            found => sets.push(found),
         }
     }
-    let mut sets: Vec<&RoaringBitmap> = of_clauses.iter().chain([&segment.alive]).map(|set| &**set).collect();
-    sets.extend(filter.state.map(|state| &ranks.in_state[state as usize]));
-    sets.extend((filter.late == Some(true)).then_some(&ranks.late));
     sets.sort_by_cached_key(|set| set.len());
-    let mut found = sets[0].clone();
-    filter.to.inspect(|&to| _ = found.remove_range(..ranks.before(to)));
-    filter.from.inspect(|&from| _ = found.remove_range(ranks.before(from)..));
-    sets[1..].iter().for_each(|set| found &= *set);
-    Ok(if filter.late == Some(false) { found - &ranks.late } else { found })
+    Ok(sets.into_iter().reduce(|found, set| Arc::new(&*found & &*set)).unwrap_or_default())
 }

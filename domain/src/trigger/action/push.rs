@@ -27,9 +27,8 @@ impl Act for Push {
             return Err(Withheld::NoCoupon);
         }
         let mut texts = self.texts().map(|(_, template, chars_max)| {
-            let mut text = template.fill(&scene.event.data).map_err(Withheld::Text)?;
-            text.truncate(text.char_indices().nth(chars_max).map_or(text.len(), |(at, _)| at));
-            Ok(text)
+            let text = template.fill_up_to(&scene.event.data, 4 * chars_max).map_err(Withheld::Text)?;
+            Ok(if text.len() <= chars_max { text } else { text.chars().take(chars_max).collect() })
         });
         let mut next = || texts.next().unwrap_or(Ok(String::new()));
         let message = Message { title: next()?, body: next()?, clicked_at: None };

@@ -93,7 +93,7 @@ pub struct MatchReply {
 impl From<CapturedLine> for MatchReply {
     fn from(CapturedLine { row, rule, relation, event }: CapturedLine) -> Self {
         let relation = relation.map(|(tie, spec)| {
-            serde_json::json!({"user_id": tie.user, "kind": tie.kind, "target": tie.target, "remove": spec.is_none()})
+            serde_json::json!({"user_id": tie.user, "kind": tie.kind, "target": tie.target, "expires_at": spec.expires_at})
         });
         Self { row, rule, relation, event }
     }

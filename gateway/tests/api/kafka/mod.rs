@@ -1,5 +1,7 @@
 //! The real binary against librdkafka's mock cluster, which speaks the real protocol on loopback.
 
+mod config;
+
 use crate::harness::*;
 use crate::recipes::{follow, inbox, push, recipe};
 use nix::sys::signal::Signal::{SIGKILL, SIGTERM};
@@ -162,7 +164,8 @@ async fn a_crash_a_rebalance_an_outage_and_a_rewind_lose_and_double_nothing() {
     let mut rewound = stranger.assignment().unwrap();
     rewound.set_all_offsets(Offset::Offset(0)).unwrap();
     stranger.commit(&rewound, rdkafka::consumer::CommitMode::Sync).unwrap();
-    drop(stranger);
+    // The list holds on to its consumer's partitions, so it has to go first.
+    drop((rewound, stranger));
     kafka.has_committed("gifts", 6_000).await;
 
     give();
@@ -216,30 +219,4 @@ async fn events_go_out_in_order_through_an_outage_and_a_crash() {
         assert_eq!(column(&json!(by_key[user]), "type"), kinds);
     }
     assert_eq!(Vec::from_iter(by_key["D1"].iter().map(|it| &it["data"]["state"])), ["created", "shipped", "delivered"]);
-}
-
-#[tokio::test]
-async fn a_bad_file_stops_the_start_by_name_and_shows_no_password() {
-    let (folder, example) = (tempfile::tempdir().unwrap(), include_str!("../../../examples/kafka.toml"));
-    let example = example.replace("kafka-1.example", "127.0.0.1").replace("kafka-2.example", "127.0.0.1");
-    let faults = [
-        ("password_env = \"KAFKA_PASSWORD\"", "pasword = \"hunter2\"", "line 9: unknown field `pasword`"),
-        ("\"KAFKA_PASSWORD\"", "\"UNSET\"", "UNSET is not set"),
-        ("SCRAM-SHA-512", "SCRAM", "sasl.mechanism"),
-        ("[tls]", "[tls]\nca_file = 'missing.pem'", "tls.ca_file"),
-        ("[tls]", "[tls]\nca_file = 'kafka.toml'", "ssl.ca.location"),
-        ("[tls]", "[librdkafka]\n'ssl.key.pasword' = 'hunter2'", "librdkafka.ssl.key.pasword"),
-        ("to = \"products\"", "to = \"product\"", "`to` is none of"),
-        ("kupon.events", "marketing.events", "twice"),
-        ("\"kupon.events\"", "'out'\nevents = ['coupon.used']", "kupon.coupon.used"),
-    ];
-    for (right, wrong, cause) in faults {
-        std::fs::write(folder.path().join("kafka.toml"), example.replace(right, wrong)).unwrap();
-        let mut command = Process::serve_command(&folder.path().join("data"));
-        let refusal = refusal_to_start(
-            command.env("KAFKA_PASSWORD", "hunter2").arg("--kafka").arg(folder.path().join("kafka.toml")),
-        )
-        .await;
-        assert!(refusal.contains(cause) && !refusal.contains("hunter2"), "{refusal}");
-    }
 }
