@@ -1,6 +1,6 @@
 //! Each item of a log as the events that it stands for.
 
-use super::{Place, RawPage};
+use super::{FeedPage, Place};
 use crate::delivery::DeliveryChange;
 use crate::event::{Event as Item, ProductNews};
 use crate::terms::Types;
@@ -30,18 +30,14 @@ fn with(mut data: Value, more: Value) -> Value {
 }
 
 impl Node {
-    pub(super) async fn describe_page(
-        &self,
-        RawPage(page, changes): &mut RawPage,
-        wants: Wants<'_>,
-    ) -> Result<(), Error> {
+    pub(super) async fn describe_page(&self, page: &mut FeedPage, wants: Wants<'_>) -> Result<(), Error> {
         let (types, orders) = futures::try_join!(self.types_of(&page.items), self.read_orders(&page.items, wants))?;
         for (place, item) in page.items.iter().inspect(|_| background::step()) {
             let events = of_coupons(*place, item, &types, wants).into_iter().chain(of_shop(*place, item, wants));
             let events = events.chain(orders.describe(*place, item, &types, wants));
             page.events.extend(events.map(|event| (place.cursor, event)));
         }
-        for (place, change) in changes.iter().inspect(|_| background::step()) {
+        for (place, change) in page.changes.iter().inspect(|_| background::step()) {
             page.events.extend(of_delivery(*place, change, wants).into_iter().map(|event| (place.cursor, event)));
         }
         Ok(())

@@ -39,11 +39,13 @@ struct Place {
 }
 
 /// What follows a reader's cursor.
+#[derive(Default)]
 pub struct FeedPage {
     /// Each with the cursor of its entry.
     events: Vec<(Cursor, Event)>,
-    /// As they are in the log of coupons.
+    /// This or the next has what is in the log.
     items: Vec<(Place, event::Event)>,
+    changes: Vec<(Place, DeliveryChange)>,
     key: kupon_store::Key,
     stored: Option<Cursor>,
     end: Option<Cursor>,
@@ -80,7 +82,11 @@ impl Node {
     pub async fn read_feed(&self, reader: String, feed: Feed, kinds: Vec<String>) -> Result<FeedPage, Error> {
         let node = self.clone();
         let wants = move |kind: &own::Kind| kinds.iter().any(|wanted| wanted == kind.name);
-        self.in_bulk(async move { node.read_feed_from(&reader, feed, None, &wants).await }).await
+        self.in_bulk(async move {
+            let mut page = node.read_page(&reader, feed, None).await?;
+            node.describe_page(&mut page, &wants).await.map(|()| page)
+        })
+        .await
     }
 
     /// Call once the page's events are safe. Until then they are read again.
@@ -101,27 +107,14 @@ impl Node {
         self.store.transact(Urgency::within(BULK_PATIENCE), pass).await
     }
 
-    async fn read_feed_from(
-        &self,
-        reader: &str,
-        feed: Feed,
-        earliest: Option<Cursor>,
-        wants: &(dyn Fn(&own::Kind) -> bool + Sync),
-    ) -> Result<FeedPage, Error> {
-        let mut page = self.read_page(reader, feed, earliest).await?;
-        self.describe_page(&mut page, wants).await?;
-        Ok(page.0)
-    }
-
-    async fn read_page(&self, reader: &str, feed: Feed, earliest: Option<Cursor>) -> Result<RawPage, StoreError> {
-        let (key, (events, items)) = (layout::feed_cursor(reader, feed as u16), Default::default());
-        let (mut page, mut changes) =
-            (FeedPage { events, items, key, stored: None, end: None, has_more: false }, Vec::new());
+    /// Without its events, which `describe_page` adds.
+    async fn read_page(&self, reader: &str, feed: Feed, earliest: Option<Cursor>) -> Result<FeedPage, StoreError> {
+        let mut page = FeedPage { key: layout::feed_cursor(reader, feed as u16), ..FeedPage::default() };
         match feed {
             Feed::Coupons => page.items = self.read_items(&EVENTS, &mut page, earliest, event::Event::count).await?,
-            Feed::Deliveries => changes = self.read_items(&DELIVERY_CHANGES, &mut page, earliest, |_| 1).await?,
+            Feed::Deliveries => page.changes = self.read_items(&DELIVERY_CHANGES, &mut page, earliest, |_| 1).await?,
         }
-        Ok(RawPage(page, changes))
+        Ok(page)
     }
 
     async fn read_items<T: Record>(
@@ -164,6 +157,3 @@ impl Node {
         Ok(items)
     }
 }
-
-/// A page without its events yet, and its items if it is of deliveries.
-struct RawPage(FeedPage, Vec<(Place, DeliveryChange)>);

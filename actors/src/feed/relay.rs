@@ -41,7 +41,7 @@ impl Node {
             return Ok(Some(IDLE_INTERVAL));
         };
         let mut page = self.read_page(READER, feed, Some(since)).await?;
-        if page.0.end.is_none() {
+        if page.end.is_none() {
             return Ok(Some(POLL_INTERVAL));
         }
         // Read after the page, so that they have whatever was saved before its last entry.
@@ -49,7 +49,6 @@ impl Node {
         let wanted =
             Vec::from_iter(own::KINDS.iter().filter(|it| rules.listened_since(|kind| kind == it.name).is_some()));
         self.describe_page(&mut page, &|kind| wanted.contains(&kind)).await?;
-        let page = page.0;
         self.hand_on(&page, &rules).await?;
         self.note_buyers_of(&rules, &orders(&page, &rules)).await?;
         let holders = if wanted.contains(&&own::COUPON_EXPIRING) { holders(&page) } else { Vec::new() };

@@ -1,9 +1,7 @@
 //! An upload as numbered lines of text, in bounded memory. Blocking.
 
 use crate::node::BULK_PATIENCE;
-use bytes::Bytes;
 use flate2::bufread::MultiGzDecoder;
-use kupon_domain::{Invalid, InvalidKind};
 use kupon_store::blob::Blob;
 use kupon_store::{Store, Urgency};
 use std::cell::Cell;
@@ -15,39 +13,6 @@ use tokio::runtime::Handle;
 const GZIP_MAGIC: [u8; 2] = [0x1F, 0x8B];
 const BUFFER_BYTES: usize = 64 << 10;
 pub(super) const LINE_BYTES_MAX: usize = 64 << 10;
-const POSTED_LINES_MAX: u64 = 200_000;
-const POSTED_BYTES_MAX: u64 = 64 << 20;
-
-/// The lines of a posted body that are not blank, each with its number.
-pub(crate) fn split_lines(body: Bytes) -> Result<Vec<(u64, Bytes)>, Invalid> {
-    let damaged = |error| Invalid::unreadable(format!("the gzip data is damaged or cut off: {error}"));
-    let mut reader = Lines::over(Cursor::new(body), Rc::default(), LINE_BYTES_MAX).map_err(damaged)?;
-    let mut lines = Vec::new();
-    reader.text.get_mut().set_limit(POSTED_BYTES_MAX + 1);
-    while reader.advance().map_err(damaged)? {
-        if reader.number > POSTED_LINES_MAX || reader.text.get_ref().limit() == 0 {
-            let problem =
-                format!("the limit is {POSTED_LINES_MAX} lines and 64 MiB of text a request; send it in parts");
-            return Err(Invalid { kind: InvalidKind::TooLarge, ..Invalid::value("", problem) });
-        }
-        match reader.line.trim_ascii() {
-            [] => {}
-            b"{" | [b'['] | [b'[', b'{', ..] if lines.is_empty() => {
-                return Err(Invalid::unreadable(
-                    "the body is a JSON array, or spans lines; write one object a line (NDJSON)",
-                ));
-            }
-            _ => lines.push((reader.number, Bytes::copy_from_slice(&reader.line))),
-        }
-    }
-    Ok(lines)
-}
-
-/// Refuses a line that `split_lines` has cut off.
-pub(crate) fn check_line(line: &[u8]) -> Result<&[u8], Invalid> {
-    let too_long = || Invalid::value("", format!("the line is longer than the limit of {LINE_BYTES_MAX} bytes"));
-    Some(line).filter(|line| line.len() <= LINE_BYTES_MAX).ok_or_else(too_long)
-}
 
 struct StoredFile {
     store: Store,
@@ -97,7 +62,7 @@ impl Lines {
         Self::over(stored, bytes_read, line_bytes_max)
     }
 
-    fn over(stored: impl Read + 'static, bytes_read: Rc<Cell<u64>>, line_bytes_max: usize) -> io::Result<Self> {
+    pub fn over(stored: impl Read + 'static, bytes_read: Rc<Cell<u64>>, line_bytes_max: usize) -> io::Result<Self> {
         let mut stored = BufReader::with_capacity(BUFFER_BYTES, stored);
         let is_gzip = stored.fill_buf()?.starts_with(&GZIP_MAGIC);
         let bytes: Box<dyn Read> = if is_gzip { Box::new(MultiGzDecoder::new(stored)) } else { Box::new(stored) };
@@ -109,6 +74,20 @@ impl Lines {
 
     pub fn bytes_read(&self) -> u64 {
         self.bytes_read.get()
+    }
+
+    /// No more text than this is unpacked.
+    pub fn cut_off_at(&mut self, bytes: u64) {
+        self.text.get_mut().set_limit(bytes);
+    }
+
+    pub fn is_cut_off(&self) -> bool {
+        self.text.get_ref().limit() == 0
+    }
+
+    /// The current line, up to one byte past the longest allowed.
+    pub fn bytes(&self) -> &[u8] {
+        &self.line
     }
 
     /// Moves to the next line, which LF, CRLF or CR ends. False at the end of the file.

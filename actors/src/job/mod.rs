@@ -7,12 +7,13 @@ mod dispatch;
 mod lines;
 mod load;
 mod parts;
+mod posted;
 mod rows;
 mod run;
 
 pub(crate) use dispatch::{Queued, dispatch};
-pub(crate) use lines::{check_line, split_lines};
 pub(crate) use load::refusals;
+pub(crate) use posted::{check_line, split_lines};
 
 use crate::node::{BULK_PATIENCE, PATIENCE};
 use crate::{Error, Listing, Node, PageRequest, layout};

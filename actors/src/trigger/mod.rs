@@ -8,6 +8,7 @@ mod events;
 mod fan_out;
 mod inbox;
 mod mailing;
+mod people;
 mod preview;
 mod recipes;
 mod reminders;

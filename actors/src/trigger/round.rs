@@ -2,6 +2,7 @@
 
 use super::inbox::OutcomeList;
 use super::mailing::Occasion;
+use super::people::Person;
 use super::{Counts, Filed};
 use crate::archive::file_users;
 use crate::event::{EVENTS, Event};
@@ -11,19 +12,17 @@ use crate::terms::Types;
 use crate::webhook::{self, Endpoint};
 use crate::{Error, Node};
 use foldhash::HashMap;
-use futures::future::try_join_all;
 use kupon_cluster::ShardId;
 use kupon_domain::coupon_type::{TypeNumber, TypeStatus};
-use kupon_domain::relation::Relation;
 use kupon_domain::trigger::action::Scene;
 use kupon_domain::trigger::results::Measure;
-use kupon_domain::trigger::{Member, Outcome, Profile, Recipe, SUPPRESS, Skip, Verdict, Withheld, own};
+use kupon_domain::trigger::{Member, Outcome, Recipe, Skip, Verdict, Withheld, own};
 use kupon_domain::wallet::{Coupon, GrantId, Wallet};
 use kupon_domain::{Id, Timestamp};
 use kupon_store::record::encode;
 use kupon_store::{StoreError, Transaction, background, log::Items};
 use serde_json::json;
-use std::{collections::BTreeSet, sync::Arc};
+use std::sync::Arc;
 
 /// One user's turn in one run.
 pub(super) struct Case<'a> {
@@ -40,15 +39,6 @@ pub(super) struct Served {
     pub wallets: Vec<(Id, Arc<Wallet>)>,
 }
 
-/// All that is read of one user.
-#[derive(Default)]
-struct Person {
-    profile: Profile,
-    lists: Vec<Id>,
-    wallet: Arc<Wallet>,
-    archived: Vec<Coupon>,
-}
-
 /// Each type, and how many of it.
 type Given = Vec<(TypeNumber, u32)>;
 
@@ -62,7 +52,7 @@ struct Round<'a> {
 }
 
 impl Case<'_> {
-    fn coupon_types(&self) -> impl Iterator<Item = &Id> {
+    pub fn coupon_types(&self) -> impl Iterator<Item = &Id> {
         self.recipe.iter().flat_map(|recipe| recipe.variants()).flat_map(|(it, _)| it.coupon_types()).map(|(_, id)| id)
     }
 
@@ -127,67 +117,6 @@ impl Node {
         EVENTS.extend(transaction, now.millis(), [&Items::of(&issued)]);
         round.counts.write(transaction);
         Ok(Ok(served))
-    }
-
-    async fn read_people(
-        &self,
-        transaction: &Transaction,
-        shard: ShardId,
-        by_user: &[&[Case<'_>]],
-    ) -> Result<Vec<Person>, StoreError> {
-        let (mut profile_keys, mut wallet_keys, mut list_keys) = (Vec::new(), Vec::new(), Vec::new());
-        let (mut wallet_owners, mut list_owners) = (Vec::new(), Vec::new());
-        for (at, cases) in by_user.iter().enumerate() {
-            let user = &cases[0].user;
-            profile_keys.push(layout::profile(shard, user));
-            if cases.iter().any(Case::may_give) {
-                wallet_keys.push(layout::wallet(shard, user));
-                wallet_owners.push(at);
-            }
-            let lists = cases.iter().flat_map(|case| &case.recipe).flat_map(|recipe| recipe.suppression_lists());
-            list_keys.extend(BTreeSet::from_iter(lists).into_iter().map(|list| layout::relation(user, SUPPRESS, list)));
-            list_owners.resize(list_keys.len(), at);
-        }
-        let (profiles, wallets, lists) = futures::try_join!(
-            transaction.load_many::<Owned<Profile>>(&profile_keys),
-            transaction.load_many::<Stored<Wallet>>(&wallet_keys),
-            transaction.load_many::<Owned<Relation>>(&list_keys),
-        )?;
-        let no_wallet = Arc::<Wallet>::default();
-        let person = |stored: Option<Owned<Profile>>| {
-            let (profile, wallet) = (stored.map(|Owned(profile)| profile).unwrap_or_default(), no_wallet.clone());
-            Person { profile, wallet, lists: Vec::new(), archived: Vec::new() }
-        };
-        let (mut people, now): (Vec<_>, _) = (profiles.into_iter().map(person).collect(), self.clock.now());
-        for (at, Stored(wallet)) in wallet_owners.into_iter().zip(wallets).filter_map(|(at, it)| Some((at, it?))) {
-            people[at].wallet = wallet;
-        }
-        for (at, Owned(relation)) in list_owners.into_iter().zip(lists).filter_map(|(at, it)| Some((at, it?))) {
-            people[at].lists.extend(relation.stands_at(now).then_some(relation.tie.target));
-        }
-        Ok(people)
-    }
-
-    /// `per_user` counts archived coupons too.
-    async fn read_archives(
-        &self,
-        types: &Types,
-        cases: &[Case<'_>],
-        by_user: &[&[Case<'_>]],
-        people: &mut [Person],
-    ) -> Result<(), Error> {
-        let ids = BTreeSet::from_iter(cases.iter().flat_map(Case::coupon_types));
-        // A recipe names only types that exist, so this node has yet to hear of a missing one.
-        let entries: Option<Vec<_>> = ids.into_iter().map(|id| self.terms.find(types, id)).collect();
-        let entries = &entries.ok_or(Error::TimedOut)?;
-        let mut reads = Vec::new();
-        for (cases, person) in by_user.iter().zip(people).filter(|(_, person)| person.wallet.archived.is_some()) {
-            let (user, entries) = (&cases[0].user, entries.clone());
-            reads.push(async move {
-                self.archived_among(user, &person.wallet, entries.into_iter()).await.map(|it| person.archived = it)
-            });
-        }
-        try_join_all(reads).await.map(drop)
     }
 }
 

@@ -47,12 +47,13 @@ impl EventSpec {
         }
         own::check_foreign("id", &id)?;
         own::check_foreign("kind", &self.kind)?;
-        let data = self.data.unwrap_or_default();
         // In a list, since the event holds it one level down.
-        if json::storable("data", &[data.clone()])?.len() > EVENT_DATA_BYTES_MAX + "[]".len() {
+        let data = [self.data.unwrap_or_default()];
+        if json::storable("data", &data)?.len() > EVENT_DATA_BYTES_MAX + "[]".len() {
             let problem = format!("the limit is {EVENT_DATA_BYTES_MAX} bytes of JSON");
             return Err(Invalid { kind: InvalidKind::TooLarge, ..Invalid::value("data", problem) });
         }
+        let [data] = data;
         Ok(Event { id, kind: self.kind, target: self.target, sender: self.sender, at: now, data })
     }
 }
