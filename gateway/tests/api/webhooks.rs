@@ -55,6 +55,31 @@ async fn pushes_and_own_events_arrive_signed_through_the_real_binary() {
 }
 
 #[tokio::test]
+async fn https_goes_only_to_a_certificate_that_is_trusted_for_that_host() {
+    let folder = tempfile::tempdir().unwrap();
+    let [trusted, unknown, misnamed] = ["127.0.0.1", "127.0.0.1", "shop.example"].map(Identity::of);
+    trusted.save_certificate(&folder.path().join("trusted.pem"));
+    misnamed.save_certificate(&folder.path().join("misnamed.pem"));
+    let mut command = Process::serve_command(&folder.path().join("data"));
+    let server =
+        Process::start(command.env("SSL_CERT_DIR", folder.path()).args(["--webhook-allow", "127.0.0.1"])).await;
+    let receiver = Receiver::start().await;
+    for (id, identity) in [("trusted", trusted), ("unknown", unknown), ("misnamed", misnamed)] {
+        let url = receiver.url_as(&identity).await;
+        let webhook = json!({"url": url, "events": PUSHES, "secret": SECRET, "retry_seconds": []});
+        server.put(&format!("/v1/webhooks/{id}"), webhook).await.is(201);
+    }
+    push_to_followers(&server, 1).await;
+    receiver.events(1).await;
+    for id in ["unknown", "misnamed"] {
+        let path = format!("/v1/webhooks/{id}/dead-letters");
+        server.shows(&path, json!({"items": [{}]})).await;
+        assert!(server.get(&path).await.body.to_string().contains("invalid peer certificate"), "{id}");
+    }
+    assert!(matches!(&receiver.calls()[..], [call] if call.is_signed_with(SECRET)));
+}
+
+#[tokio::test]
 async fn failures_are_retried_then_kept_and_replayed_and_hold_up_no_other_endpoint() {
     let node = allowing_loopback().alone().await;
     let hole = tokio::net::TcpListener::bind("127.0.0.1:0").await.unwrap();

@@ -2,11 +2,13 @@ mod client;
 mod nodes;
 mod process;
 mod receiver;
+mod tls;
 
 pub use client::{Api, Reply};
 pub use nodes::{Deployment, TestNode, keys_under, single_node};
 pub use process::{Process, kupon, refusal_to_start};
 pub use receiver::{Receiver, SECRET};
+pub use tls::Identity;
 
 use serde_json::{Value, json};
 use std::time::{Duration, Instant};

@@ -1,6 +1,6 @@
 //! A webhook's receiver on loopback.
 
-use super::{Api, eventually};
+use super::{Api, Identity, eventually};
 use axum::http::{HeaderMap, StatusCode};
 use serde_json::{Value, json};
 use std::sync::atomic::{AtomicU16, Ordering::Relaxed};
@@ -10,6 +10,7 @@ pub const SECRET: &str = "whsec_a3Vwb24gdGVzdHMgc2lnbiB3aXRoIHRoaXM=";
 
 pub struct Receiver {
     pub url: String,
+    address: std::net::SocketAddr,
     status: Arc<AtomicU16>,
     calls: Arc<Mutex<Vec<Call>>>,
 }
@@ -37,8 +38,9 @@ impl Call {
 impl Receiver {
     pub async fn start() -> Self {
         let listener = tokio::net::TcpListener::bind("127.0.0.1:0").await.unwrap();
-        let url = format!("http://{}/hook", listener.local_addr().unwrap());
-        let receiver = Self { url, status: Arc::new(204.into()), calls: Arc::default() };
+        let address = listener.local_addr().unwrap();
+        let url = format!("http://{address}/hook");
+        let receiver = Self { url, address, status: Arc::new(204.into()), calls: Arc::default() };
         let (status, calls) = (receiver.status.clone(), receiver.calls.clone());
         let answer = move |headers, body| async move {
             let answered = status.load(Relaxed);
@@ -54,6 +56,23 @@ impl Receiver {
         let webhook = json!({"url": receiver.url, "events": events, "secret": SECRET, "retry_seconds": [1, 1]});
         api.put(&format!("/v1/webhooks/{id}"), webhook).await.is(201);
         receiver
+    }
+
+    /// Another URL of it, behind TLS.
+    pub async fn url_as(&self, identity: &Identity) -> String {
+        let listener = tokio::net::TcpListener::bind("127.0.0.1:0").await.unwrap();
+        let url = format!("https://{}/hook", listener.local_addr().unwrap());
+        let (acceptor, plain) = (identity.acceptor(), self.address);
+        tokio::spawn(async move {
+            while let Ok((socket, _)) = listener.accept().await {
+                let handshake = acceptor.accept(socket);
+                tokio::spawn(async move {
+                    let mut receiver = tokio::net::TcpStream::connect(plain).await?;
+                    tokio::io::copy_bidirectional(&mut handshake.await?, &mut receiver).await
+                });
+            }
+        });
+        url
     }
 
     pub fn answer(&self, status: u16) {

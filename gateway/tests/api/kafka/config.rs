@@ -1,8 +1,6 @@
 //! The configuration file. The mock cluster knows neither TLS nor SASL, so a stand-in takes the first calls.
 
 use crate::harness::*;
-use base64::{Engine, engine::general_purpose::STANDARD};
-use rustls::{ServerConfig, pki_types::PrivateKeyDer};
 use tokio::io::{AsyncRead, AsyncReadExt, AsyncWrite, AsyncWriteExt};
 
 const API_VERSIONS: i16 = 18;
@@ -28,28 +26,22 @@ async fn await_login(mut client: impl AsyncRead + AsyncWrite + Unpin) -> std::io
 
 #[tokio::test]
 async fn it_logs_in_over_tls_only_to_a_broker_that_it_trusts() {
-    let [trusted, other] = [(); 2].map(|()| rcgen::generate_simple_self_signed(["127.0.0.1".into()]).unwrap());
+    let [trusted, other] = ["127.0.0.1"; 2].map(Identity::of);
     let (folder, listener) =
         (tempfile::tempdir().unwrap(), tokio::net::TcpListener::bind("127.0.0.1:0").await.unwrap());
-    let pem =
-        format!("-----BEGIN CERTIFICATE-----\n{}\n-----END CERTIFICATE-----\n", STANDARD.encode(trusted.cert.der()));
     let config = format!(
         "brokers = ['{}']\ntls.ca_file = 'ca.pem'\nin = [{{topic = 't', to = 'events'}}]\n\
          sasl = {{mechanism = 'plain', username = 'kupon', password_env = 'PASSWORD'}}",
         listener.local_addr().unwrap()
     );
-    std::fs::write(folder.path().join("ca.pem"), pem).unwrap();
+    trusted.save_certificate(&folder.path().join("ca.pem"));
     std::fs::write(folder.path().join("kafka.toml"), config).unwrap();
     let mut command = Process::serve_command(&folder.path().join("data"));
     let _server =
         Process::start(command.env("PASSWORD", "hunter2").arg("--kafka").arg(folder.path().join("kafka.toml"))).await;
-    let call = async |identity: &rcgen::CertifiedKey<rcgen::KeyPair>| {
-        let provider = rustls::crypto::CryptoProvider::get_default().unwrap().clone();
-        let builder = ServerConfig::builder_with_provider(provider).with_safe_default_protocol_versions().unwrap();
-        let key = PrivateKeyDer::Pkcs8(identity.signing_key.serialize_der().into());
-        let tls = builder.with_no_client_auth().with_single_cert(vec![identity.cert.der().clone()], key);
+    let call = async |identity: &Identity| {
         let (socket, _) = tokio::time::timeout(PATIENCE, listener.accept()).await.unwrap()?;
-        await_login(tokio_rustls::TlsAcceptor::from(std::sync::Arc::new(tls.unwrap())).accept(socket).await?).await
+        await_login(identity.acceptor().accept(socket).await?).await
     };
     assert!(call(&other).await.is_err());
     eventually("it logs in", async || call(&trusted).await.is_ok_and(|login| login.ends_with(b"\0kupon\0hunter2")))
