@@ -122,13 +122,14 @@ fn of_shop(place: Place, item: &Item, wants: Wants) -> Option<Event> {
 
 fn of_delivery(place: Place, change: &DeliveryChange, wants: Wants) -> Vec<Event> {
     let it = &change.delivery;
-    let data = || {
+    let data = |kind: &own::Kind| {
         let hours_late = it.promised_at.get().zip(it.delivered_at()).map(|(promised, at)| hours_between(*promised, at));
-        json!({"delivery_no": it.no, "state": it.state(), "order_id": it.order_id.get(), "user_id": it.user_id.get(),
+        let data = json!({"delivery_no": it.no, "state": it.state(), "order_id": it.order_id.get(), "user_id": it.user_id.get(),
             "seller_id": it.seller_id.get(), "city": it.city.get(), "region": it.region.get(),
-            "recipient": it.recipient.get(), "carrier": it.carrier.get(), "promised_at": it.promised_at.get(),
+            "carrier": it.carrier.get(), "promised_at": it.promised_at.get(),
             "first_event_at": it.first_event_at(), "delivered_at": it.delivered_at(), "late": it.is_late(),
-            "hours_late": hours_late})
+            "hours_late": hours_late});
+        if *kind == own::DELIVERY_UPDATED { with(data, json!({"recipient": it.recipient.get()})) } else { data }
     };
     let kinds = [
         (own::DELIVERY_UPDATED, true, Some(place)),
@@ -136,6 +137,6 @@ fn of_delivery(place: Place, change: &DeliveryChange, wants: Wants) -> Vec<Event
         (own::DELIVERY_LATE, change.is_newly_late, None),
     ];
     let due = kinds.into_iter().filter(|(kind, is_due, _)| *is_due && wants(kind));
-    due.map(|(kind, _, own_place)| kind.event(&(&it.no, own_place), &it.no, it.seller_id.get(), place.at, data()))
+    due.map(|(kind, _, own_place)| kind.event(&(&it.no, own_place), &it.no, it.seller_id.get(), place.at, data(&kind)))
         .collect()
 }

@@ -34,7 +34,7 @@ pub fn trigger_records() -> Records {
     let data = serde_json::json!({"user_id": "u", "seller_id": "s"});
     let (event, mut profile) =
         (own::SELLER_FOLLOWED.event(&1, &id("s"), Some(&id("u")), NOW, data), Profile::default());
-    profile.enrol(VARIANT, NOW);
+    profile.enrol(&recipe, VARIANT, NOW);
     let mut scene = Scene {
         event: &event,
         service: &id("v"),
@@ -54,8 +54,12 @@ pub fn trigger_records() -> Records {
     let verdict = Verdict::Served { variant: id("a"), number: VARIANT, steps, message };
     let (message, outcome) =
         (MessageId::of(&event, &id("r")), Outcome { event: id("e"), recipe: id("r"), at: NOW, verdict });
-    let skips =
-        [Skip::Paused, Skip::Withdrawn, Skip::Filtered { position: 1, name: "f".into() }, Skip::NoAudience("n".into())];
+    let skips = [
+        Skip::Paused,
+        Skip::Withdrawn,
+        Skip::Filtered { position: 1, name: "f".into(), cause: Some("c".into()) },
+        Skip::NoAudience("n".into()),
+    ];
     let states = [RunState::Running(Some(vec![1])), RunState::Done].into_iter().chain(skips.map(RunState::Stopped));
     let runs = Vec::from_iter(states.map(|state| Run { recipe: id("r"), audience: "a".into(), reached: 2, state }));
     let heading = EventHeading { id: id("e"), kind: id("k"), target: id("s"), recipes: vec![id("r")] };

@@ -125,7 +125,7 @@ impl Round<'_> {
         let (recipe, event, user, now) = (case.recipe.clone()?, &case.occasion.event.0, &case.user, self.now);
         recipe.admit(&Member { user, related_at: case.related_at, lists: &person.lists }, event, now)?;
         let (variant, number) = recipe.variant_of(user, &person.profile);
-        let (is_new, mut given) = (person.profile.enrol(number, now), Vec::new());
+        let (is_new, mut given) = (person.profile.enrol(recipe, number, now), Vec::new());
         let mut give = |type_id: &Id| {
             given.push((self.give(type_id, number.grant(), &mut person.wallet, &person.archived)?, 1));
             Ok(())
@@ -164,6 +164,9 @@ impl Round<'_> {
         let owned = wallet.of_type(number).len() + archived.iter().filter(|it| it.type_number == number).count();
         match terms.status(self.now) {
             TypeStatus::Expired | TypeStatus::Paused => return Err(Withheld::CouponUnavailable),
+            _ if terms.status(terms.end_of(self.now)) == TypeStatus::Scheduled => {
+                return Err(Withheld::CouponUnavailable);
+            }
             _ if entry.is_sold_out() => return Err(Withheld::CouponUnavailable),
             _ if owned >= terms.per_user() as usize => return Err(Withheld::AtPerUser),
             _ if !self.types.has_room(wallet, 1, self.now) => return Err(Withheld::WalletFull),

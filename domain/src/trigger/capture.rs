@@ -8,6 +8,7 @@ use percent_encoding::percent_decode_str;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 use std::{collections::BTreeMap, time::Duration};
+use url::Url;
 use utoipa::ToSchema;
 
 const METHODS: [&str; 7] = ["GET", "HEAD", "POST", "PUT", "PATCH", "DELETE", "OPTIONS"];
@@ -93,15 +94,17 @@ impl Request {
         let status = required("status")?.parse().map_err(|_| Invalid::value("status", "is no HTTP status"))?;
         let at = text("at").map(|at| at.parse::<Timestamp>().map_err(|it| Invalid::value("at", it))).transpose()?;
         at.map_or(Ok(()), |at| at.check_past("at", now))?;
-        let (path, query) = path.split_once('?').unwrap_or((&path, ""));
-        let in_query = form_urlencoded::parse(query.as_bytes()).map(|(name, it)| (name.into_owned(), it.into()));
+        let url = Url::parse(&if path.starts_with('/') { format!("http://shop{path}") } else { path });
+        let no_url = || Invalid::value("path", "must start with /, or be a whole URL");
+        let url = url.ok().filter(Url::has_host).ok_or_else(no_url)?;
+        let in_query = url.query_pairs().map(|(name, it)| (name.into_owned(), it.into()));
         let given = match fields.remove("params") {
             Some(Value::Object(given)) => given,
             None | Some(Value::Null) => Fields::new(),
             Some(_) => return Err(Invalid::value("params", "must be an object")),
         };
         fields.insert("params".into(), Value::Object(in_query.chain(given).collect()));
-        let parts = parts(path).map(|part| percent_decode_str(part).decode_utf8_lossy().into_owned()).collect();
+        let parts = parts(url.path()).map(|part| percent_decode_str(part).decode_utf8_lossy().into_owned()).collect();
         Ok(Self { method, parts, status, at, fields })
     }
 }
@@ -117,6 +120,9 @@ impl CaptureRule {
                 ("path", "must start with /, and leave the query to params".into())
             }
             () if parts(&self.path).any(is_bad_part) => ("path", "a {place} or * must be a whole part".into()),
+            () if parts(&self.path).any(|part| part.starts_with(':')) => {
+                ("path", "write a place as {name}, and a plain colon as %3A".into())
+            }
             () if self
                 .status
                 .as_ref()
@@ -159,9 +165,12 @@ impl CaptureRule {
         fields.extend(places.map(|(name, part)| (name.to_owned(), part.clone().into())));
         let id_from = |field: &str, template: &Template| {
             let text = template.fill(&fields).map_err(|unfilled| Invalid::value(field, unfilled))?;
-            // How web servers write "nobody", and "nothing".
-            let text = if text == "-" { "" } else { &text };
-            text.parse::<Id>().map_err(|problem| Invalid::value(field, problem))
+            match () {
+                () if text == "-" => Err(Invalid::value(field, "is \"-\", which a log writes for none")),
+                // Different ids would become one.
+                () if text.contains(char::REPLACEMENT_CHARACTER) => Err(Invalid::value(field, "is not in UTF-8")),
+                () => text.parse::<Id>().map_err(|problem| Invalid::value(field, problem)),
+            }
         };
         let relation = self.relation.as_ref().map(|made| {
             let (user, target) =

@@ -117,6 +117,14 @@ impl Filter {
         if let Self::Suppressed(suppressed) = self { suppressed.list.as_ref() } else { None }
     }
 
+    /// What it saw of an event's data.
+    pub(super) fn cause(&self, event: &Event) -> Option<String> {
+        self.field().map(|field| match lookup(&event.data, field) {
+            Some(value) => format!("{field} is {:.100}", value.to_string()),
+            None => format!("the event has no {field}"),
+        })
+    }
+
     pub(super) fn stops_event(&self, event: &Event) -> bool {
         matches!(self, Self::Data(test) if !test.passes(&event.data))
     }

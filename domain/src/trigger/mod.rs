@@ -1,6 +1,7 @@
 //! If this, then that: events, the recipes that answer them, and what keeps shoppers from being spammed.
 
 pub mod action;
+mod audience;
 pub mod capture;
 mod event;
 mod fatigue;
@@ -11,9 +12,10 @@ mod profile;
 mod recipe;
 pub mod results;
 
+pub use audience::Who;
 pub use event::{Event, EventSpec, is_news};
 pub use fatigue::{Fatigue, FatigueLevel};
 pub use filter::{Filter, Member, SUPPRESS};
 pub use outcome::{Message, Outcome, Skip, Step, Verdict, Withheld};
 pub use profile::Profile;
-pub use recipe::{Recipe, RecipeSpec, Variant, VariantNumber, Who};
+pub use recipe::{Recipe, RecipeSpec, Variant, VariantNumber};

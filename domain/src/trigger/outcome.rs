@@ -33,8 +33,8 @@ pub enum Skip {
     Paused,
     #[error("the recipe was deleted, or changed to other events or another audience")]
     Withdrawn,
-    #[error("filters[{position}] ({name}) stopped it")]
-    Filtered { position: u8, name: String },
+    #[error("filters[{position}] ({name}) stopped it{}", cause.as_ref().map_or(String::new(), |it| format!(": {it}")))]
+    Filtered { position: u8, name: String, cause: Option<String> },
     #[error("the audience is unknown: {0}")]
     NoAudience(String),
 }
@@ -54,7 +54,7 @@ pub enum Withheld {
     Text(Unfilled),
     #[error("the user has as many of this coupon as per_user allows")]
     AtPerUser,
-    #[error("the coupon's type has ended, is paused or is sold out")]
+    #[error("the coupon's type has ended, is paused, is sold out, or starts only after the coupon would end")]
     CouponUnavailable,
     #[error("the user's wallet is full")]
     WalletFull,

@@ -23,8 +23,9 @@ macro_rules! kinds {
 }
 
 const COUPON_USE: &str = "user_id type name seller_id order_id currency amount amount_text";
-const DELIVERY: &str = "delivery_no state order_id user_id seller_id city region recipient carrier promised_at \
-    first_event_at delivered_at late hours_late";
+/// Without the recipient, since whoever writes recipes may read their events, but not deliveries.
+const ARRIVAL: &str = "delivery_no state order_id user_id seller_id city region carrier promised_at first_event_at \
+    delivered_at late hours_late";
 
 kinds! {
     PRODUCT_LISTED "kupon.product.listed" "product_id name seller_id brand_id currency price price_text";
@@ -36,9 +37,10 @@ kinds! {
     COUPON_USED "kupon.coupon.used" COUPON_USE;
     COUPON_RETURNED "kupon.coupon.returned" COUPON_USE;
     ORDER_CONFIRMED "kupon.order.confirmed" "user_id order_id seller_ids types currency discount total total_text";
-    DELIVERY_UPDATED "kupon.delivery.updated" DELIVERY;
-    DELIVERED "kupon.delivery.delivered" DELIVERY;
-    DELIVERY_LATE "kupon.delivery.late" DELIVERY;
+    DELIVERY_UPDATED "kupon.delivery.updated" "delivery_no state order_id user_id seller_id city region recipient \
+        carrier promised_at first_event_at delivered_at late hours_late";
+    DELIVERED "kupon.delivery.delivered" ARRIVAL;
+    DELIVERY_LATE "kupon.delivery.late" ARRIVAL;
     PUSH_SENT "kupon.push.sent" "user_id message_id recipe variant event title body";
 }
 
@@ -52,7 +54,7 @@ pub(super) fn check_foreign(field: &str, name: &str) -> Result<(), Invalid> {
 
 /// `None` for a kind that the shop made up.
 pub(super) fn find(field: &str, name: &str) -> Result<Option<&'static Kind>, Invalid> {
-    name.starts_with(PREFIX).then(|| named(field, name)).transpose()
+    name.to_ascii_lowercase().starts_with(PREFIX).then(|| named(field, name)).transpose()
 }
 
 pub fn named(field: &str, name: &str) -> Result<&'static Kind, Invalid> {
@@ -68,7 +70,9 @@ impl Kind {
     }
 
     pub(super) fn check_field(&self, at: &str, name: &str) -> Result<(), Invalid> {
-        if self.fields().any(|field| name.split('.').next() == Some(field)) {
+        // None is an object, so a dot can only lead into a list.
+        let whole = name.split_once('.').filter(|(_, nth)| nth.parse::<usize>().is_ok()).map_or(name, |it| it.0);
+        if self.fields().any(|field| field == whole) {
             return Ok(());
         }
         let known = self.fields().collect::<Vec<_>>().join(", ");

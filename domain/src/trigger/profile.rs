@@ -1,7 +1,7 @@
 //! What recipes remember of one user: recent pushes, and the variant of each recipe.
 
-use super::VariantNumber;
 use super::fatigue::SentPush;
+use super::{Recipe, VariantNumber};
 use crate::Timestamp;
 use serde::{Deserialize, Serialize};
 
@@ -15,7 +15,8 @@ pub struct Profile {
 struct Enrolment {
     variant: VariantNumber,
     at: Timestamp,
-    has_bought: bool,
+    /// The user has bought, or has moved to another variant.
+    is_closed: bool,
 }
 
 impl Profile {
@@ -24,10 +25,13 @@ impl Profile {
         self.enrolments.iter().rev().map(|enrolment| enrolment.variant)
     }
 
-    /// Says whether the user is new to it.
-    pub fn enrol(&mut self, variant: VariantNumber, now: Timestamp) -> bool {
+    /// Says whether the user is new to it. Later orders no longer count for the recipe's other variants.
+    pub fn enrol(&mut self, recipe: &Recipe, variant: VariantNumber, now: Timestamp) -> bool {
         let is_new = self.variants().all(|known| known != variant);
-        self.enrolments.extend(is_new.then_some(Enrolment { variant, at: now, has_bought: false }));
+        for left in self.enrolments.iter_mut().filter(|enrolment| enrolment.variant != variant) {
+            left.is_closed |= recipe.variants().any(|(_, number)| number == left.variant);
+        }
+        self.enrolments.extend(is_new.then_some(Enrolment { variant, at: now, is_closed: false }));
         is_new
     }
 
@@ -37,9 +41,9 @@ impl Profile {
 
     /// Returns the variants for which this is the user's first order since joining.
     pub fn note_order(&mut self, at: Timestamp) -> Vec<VariantNumber> {
-        let open = self.enrolments.iter_mut().filter(|enrolment| !enrolment.has_bought && enrolment.at < at);
+        let open = self.enrolments.iter_mut().filter(|enrolment| !enrolment.is_closed && enrolment.at < at);
         let close = |enrolment: &mut Enrolment| {
-            enrolment.has_bought = true;
+            enrolment.is_closed = true;
             enrolment.variant
         };
         open.map(close).collect()

@@ -1,9 +1,9 @@
 //! A recipe joins a kind of event to an audience, filters, and variants of what to do.
 
 use super::action::{Action, Scene};
-use super::{Event, Filter, Member, Profile, Skip, Step, own};
-use crate::limits::{NAMED_USERS_MAX, RECIPE_FILTERS_MAX, RECIPE_VARIANTS_MAX, VARIANT_ACTIONS_MAX};
-use crate::template::lookup;
+use super::audience::Audience;
+use super::{Event, Filter, Member, Profile, Skip, Step, Who, own};
+use crate::limits::{RECIPE_FILTERS_MAX, RECIPE_VARIANTS_MAX, VARIANT_ACTIONS_MAX};
 use crate::wallet::GrantId;
 use crate::{Id, Invalid, Timestamp};
 use serde::{Deserialize, Serialize};
@@ -33,21 +33,6 @@ pub struct RecipeSpec {
     paused: Option<bool>,
 }
 
-/// Either `relation` or `user`.
-#[derive(Debug, Clone, PartialEq, Serialize, Deserialize, ToSchema)]
-#[serde(deny_unknown_fields, expecting = "an object with relation or user")]
-pub struct Audience {
-    /// The users with this kind of relation to the event's target.
-    #[serde(skip_serializing_if = "Option::is_none")]
-    relation: Option<Id>,
-    /// A field of the event's data, to stand for its target.
-    #[serde(skip_serializing_if = "Option::is_none")]
-    of: Option<String>,
-    /// A field of the event's data that names a user, or lists some.
-    #[serde(skip_serializing_if = "Option::is_none")]
-    user: Option<String>,
-}
-
 #[derive(Debug, Clone, Serialize, Deserialize, ToSchema)]
 #[serde(deny_unknown_fields, expecting = "a variant object")]
 pub struct Variant {
@@ -70,13 +55,6 @@ pub struct Recipe {
     pub spec: RecipeSpec,
     /// By variant.
     numbers: Vec<VariantNumber>,
-}
-
-/// Whom one event is for.
-#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
-pub enum Who {
-    Related { kind: Id, target: Id },
-    Named(Vec<Id>),
 }
 
 impl VariantNumber {
@@ -137,7 +115,7 @@ impl Variant {
 }
 
 /// Only the product's own events have known fields.
-fn check_field(kind: Option<&own::Kind>, key: &str, field: &str) -> Result<(), Invalid> {
+pub(super) fn check_field(kind: Option<&own::Kind>, key: &str, field: &str) -> Result<(), Invalid> {
     match kind {
         _ if field.trim().is_empty() => Err(Invalid::value(key, "is empty")),
         _ if field.contains(['{', '}']) => Err(Invalid::value(key, "name the field without braces")),
@@ -152,18 +130,11 @@ impl RecipeSpec {
         if [own::PUSH_SENT.name, own::DELIVERY_UPDATED.name].contains(&&*self.on) {
             return Err(Invalid::value("on", format!("{} is only for other systems, and not for recipes", self.on)));
         }
-        match &self.audience {
-            Audience { relation: Some(relation), user: None, of } => {
-                crate::relation::check_kind("audience.relation", relation)?;
-                of.as_ref().map_or(Ok(()), |field| check_field(kind, "audience.of", field))
-            }
-            Audience { relation: None, user: Some(field), of: None } => check_field(kind, "audience.user", field),
-            _ => Err(Invalid::value("audience", "give either relation, with `of` if you like, or user")),
-        }?;
+        self.audience.check(kind)?;
         Invalid::check_count("filters", self.filters().len(), RECIPE_FILTERS_MAX, "filters a recipe")?;
         for (at, filter) in self.filters().iter().enumerate() {
             let field = filter.field().map_or(Ok(()), |field| check_field(kind, "data.field", field));
-            let checked = filter.check(self.audience.relation.is_some()).and(field);
+            let checked = filter.check(self.audience.is_by_relation()).and(field);
             checked.map_err(|invalid| invalid.within(format_args!("filters[{at}]")))?;
         }
         Invalid::check_count("variants", self.variants.len(), RECIPE_VARIANTS_MAX, "variants a recipe")?;
@@ -207,38 +178,23 @@ impl Recipe {
         self.spec.filters().iter().filter_map(Filter::list)
     }
 
-    fn first_to(&self, stops: impl Fn(&Filter) -> bool) -> Result<(), Skip> {
+    fn first_to(&self, event: &Event, stops: impl Fn(&Filter) -> bool) -> Result<(), Skip> {
         match self.spec.filters().iter().zip(0..).find(|(filter, _)| stops(filter)) {
-            Some((filter, position)) => Err(Skip::Filtered { position, name: filter.name().into() }),
+            Some((filter, position)) => {
+                Err(Skip::Filtered { position, name: filter.name().into(), cause: filter.cause(event) })
+            }
             None => Ok(()),
         }
     }
 
     /// Whom the event is for, if it passes the filters on its data.
     pub fn audience(&self, event: &Event) -> Result<Who, Skip> {
-        self.first_to(|filter| filter.stops_event(event))?;
-        let ids = |field: &str| {
-            let value = lookup(&event.data, field).ok_or_else(|| format!("the event has no {field}"))?;
-            let values = value.as_array().map_or(std::slice::from_ref(value), Vec::as_slice);
-            Invalid::check_count(field, values.len(), NAMED_USERS_MAX, "users").map_err(|it| it.to_string())?;
-            let ids = values.iter().map(|value| Id::deserialize(value).map_err(|_| format!("{field} holds no id")));
-            ids.collect::<Result<std::collections::BTreeSet<_>, _>>().map(Vec::from_iter)
-        };
-        let who = match &self.spec.audience {
-            Audience { relation: Some(kind), of: None, .. } => {
-                Ok(Who::Related { kind: kind.clone(), target: event.target.clone() })
-            }
-            Audience { relation: Some(kind), of: Some(field), .. } => ids(field).and_then(|ids| match &ids[..] {
-                [target] => Ok(Who::Related { kind: kind.clone(), target: target.clone() }),
-                _ => Err(format!("{field} must hold one id")),
-            }),
-            Audience { user, .. } => ids(user.as_deref().unwrap_or_default()).map(Who::Named),
-        };
-        who.map_err(Skip::NoAudience)
+        self.first_to(event, |filter| filter.stops_event(event))?;
+        self.spec.audience.of(event).map_err(Skip::NoAudience)
     }
 
     pub fn admit(&self, member: &Member, event: &Event, now: Timestamp) -> Result<(), Skip> {
-        self.first_to(|filter| filter.stops_member(member, event, now))
+        self.first_to(event, |filter| filter.stops_member(member, event, now))
     }
 
     /// The one that the user is in, while it has a weight. Else a hash of the user and the recipe chooses.

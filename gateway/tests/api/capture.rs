@@ -54,11 +54,38 @@ async fn rules_make_relations_and_events_and_bad_lines_are_skipped() {
 }
 
 #[tokio::test]
+async fn a_path_is_read_as_any_server_logs_it_or_else_named_as_the_cause() {
+    let node = single_node().await;
+    let relation = json!({"user_id": "{params.u}", "kind": "view", "target": "{id}"});
+    node.put("/v1/capture-rules/r", json!({"path": "/ürün/{id}", "relation": relation})).await.is(201);
+    let post = async |path: &str| {
+        let line = json!({"method": "GET", "path": path, "status": 200}).to_string();
+        node.post_lines("/v1/request-log?dry_run=true", line).await.is(200)
+    };
+    for path in ["/ürün/çay 1?u=a", "https://shop.example:443/%C3%BCr%C3%BCn/çay%201?u=a", "//ürün/çay 1/?u=a#top"]
+    {
+        post(path).await.has(json!({"matches": [{"relation": {"user_id": "a", "target": "çay 1"}}]}));
+    }
+    let faults = [
+        ("GET /ürün/1?u=a HTTP/1.1", "whole URL"),
+        ("shop.example:443/ürün/1?u=a", "whole URL"),
+        ("/ürün/%E7ay?u=a", "relation.target: is not in UTF-8"),
+        ("/ürün/1?u=%FEule", "relation.user_id: is not in UTF-8"),
+        ("/ürün/1?u=-", "for none"),
+    ];
+    for (path, cause) in faults {
+        let report = post(path).await.has(json!({"skipped": 1, "matches": []})).body;
+        assert!(report["errors"][0]["detail"].as_str().unwrap().contains(cause), "{report}");
+    }
+}
+
+#[tokio::test]
 async fn a_bad_rule_is_refused_by_its_field() {
     let node = single_node().await;
     let cases = [
         (json!({"path": "products"}), "path"),
         (json!({"path": "/p-{id}"}), "path"),
+        (json!({"path": "/p/:id"}), "path"),
         (json!({"method": "FETCH"}), "method"),
         (json!({"status": [2]}), "status"),
         (json!({"relation": null}), "relation"),

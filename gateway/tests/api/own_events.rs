@@ -93,7 +93,7 @@ async fn a_late_parcel_earns_one_apology_unless_it_is_history() {
     let events = |no: &str, hours_ago: u32, promised_hours_ago: u32| {
         let (at, promised_at) = (now.minus(HOUR * hours_ago), now.minus(HOUR * promised_hours_ago));
         let created = json!({"delivery_no": no, "state": "created", "at": at.minus(HOUR * 50), "user_id": "ayse",
-            "seller_id": "s1", "promised_at": promised_at});
+            "seller_id": "s1", "recipient": "Ayşe Yılmaz", "promised_at": promised_at});
         [json!({"delivery_no": no, "state": "delivered", "at": at}), created].map(|event| format!("{event}\n"))
     };
     let post = async |query: &str, lines: String| {
@@ -116,4 +116,6 @@ async fn a_late_parcel_earns_one_apology_unless_it_is_history() {
     shows_titles(&node, "s1", &["late is there", "on time is there"]).await;
     shows_titles(&node, "ayse", &["late was 4 h late"]).await;
     assert_eq!(node.statuses("ayse").await, ["active"]);
+    let seen = node.as_role(json!({"role": "crm"})).await.get("/v1/events").await.body.to_string();
+    assert!(seen.contains("hours_late") && !seen.contains("Yılmaz"), "{seen}");
 }

@@ -84,6 +84,34 @@ async fn followers_get_an_event_once_with_its_text_and_its_coupon() {
 }
 
 #[tokio::test]
+async fn named_users_get_it_past_a_gap_in_their_list_and_under_a_prefix() {
+    let node = single_node().await;
+    let audience = json!({"relation": null, "user": "to", "prefix": "seller:"});
+    node.put("/v1/recipes/r", recipe(json!([push("Sold")]), json!({"audience": audience}))).await.is(201);
+    announce(&node, "e", json!({"data": {"to": [17, null, "", "s2"]}})).await;
+    for (user, messages) in [("seller:17", 1), ("seller:s2", 1), ("17", 0), ("seller:", 0)] {
+        assert_eq!(inbox(&node, user).await.as_array().unwrap().len(), messages, "{user}");
+    }
+    announce(&node, "none", json!({"data": {"to": [{}]}})).await;
+    why(&node, "none", "17").await.has(json!({"outcome": "no_audience"})).says("to holds no id");
+}
+
+#[tokio::test]
+async fn no_coupon_is_promised_that_ends_before_its_type_starts() {
+    let node = single_node().await;
+    let starts_at = node.clock.now().plus(Duration::from_secs(7 * 86_400));
+    node.campaign("c", json!({"starts_at": starts_at, "valid_for_hours": 48}), &["nobody"]).await;
+    follow(&node, &["ayse"], "s1").await;
+    node.put("/v1/recipes/r", recipe(json!([{"grant": {"type": "c"}}, push("Yours")]), json!({}))).await.is(201);
+    announce(&node, "early", json!({})).await;
+    let withheld = json!([{"withheld": "coupon_unavailable"}, {"withheld": "no_coupon"}]);
+    why(&node, "early", "ayse").await.has(json!({"actions": withheld}));
+    node.clock.advance(Duration::from_secs(6 * 86_400));
+    announce(&node, "eve", json!({})).await;
+    why(&node, "eve", "ayse").await.has(json!({"actions": [{"withheld": null}, {"withheld": null}]}));
+}
+
+#[tokio::test]
 async fn each_filter_stops_whom_it_should_and_says_so() {
     let node = single_node().await;
     let (now, crm) = (node.clock.now(), node.as_role(json!({"role": "crm"})).await);
@@ -126,6 +154,9 @@ async fn each_filter_stops_whom_it_should_and_says_so() {
     for ((event, user), filter) in stops.into_iter().chain([("night", "right")]).zip([0, 1, 2, 2, 3, 3, 4]) {
         why(&crm, event, user).await.has(json!({"outcome": "filtered"})).says(&format!("filters[{filter}]"));
     }
+    why(&crm, "small", "right").await.says("percent is 9.5");
+    let bare = crm.post("/v1/recipes/r/preview", json!({"target": "s1"})).await;
+    bare.has(json!({"skipped": "filters[0] (data) stopped it: the event has no percent"}));
     assert_eq!(column(&inbox(&node, "right").await, "event"), ["day"]);
 }
 
@@ -179,6 +210,10 @@ async fn a_user_keeps_a_variant_and_its_results_add_up() {
     node.put("/v1/recipes/r", variants([0, 1, 0])).await.is(200);
     announce(&node, "e3", json!({})).await;
     assert_eq!(results().await[1]["users"], 600);
+    for user in &shoppers[..60] {
+        node.place(user, "after the move", order(&[])).await.is(201);
+    }
+    node.shows("/v1/recipes/r/results", json!({"variants": [{"buyers": 1}, {"buyers": 60}, {"buyers": 1}]})).await;
 }
 
 #[tokio::test(flavor = "multi_thread")]
@@ -224,7 +259,10 @@ async fn a_bad_recipe_is_refused_by_its_field() {
         |until: &str, zone: &str| filter(json!({"quiet_hours": {"from": "22:00", "until": until, "time_zone": zone}}));
     let cases = [
         (json!({"on": "kupon.product.price_droped"}), "on"),
+        (json!({"on": "Kupon.product.price_dropped"}), "on"),
         (json!({"on": "kupon.push.sent"}), "on"),
+        (json!({"audience": {"prefix": "seller:"}}), "audience"),
+        (json!({"on": "kupon.seller.followed", "audience": {"of": "user_id.name"}}), "audience.of"),
         (json!({"audience": {"user": "buyer"}}), "audience"),
         (json!({"audience": {"relation": "Favourite"}}), "audience.relation"),
         (json!({"on": "kupon.order.confirmed", "audience": {"relation": null, "user": "buyer"}}), "audience.user"),
