@@ -23,10 +23,19 @@ pub(crate) async fn read<R: Record>(
     stream::iter(reads).buffered(READS_AT_ONCE).try_concat().await
 }
 
+/// Each retry takes half as many, since a record may be megabytes.
 async fn read_some<R: Record>(store: &Store, keys: &[Key], patience: Duration) -> Result<Vec<Option<R>>, StoreError> {
-    store
-        .transact(Urgency::within(patience), |transaction| async move { transaction.snapshot().load_many(keys).await })
-        .await
+    let mut records = Vec::with_capacity(keys.len());
+    while records.len() < keys.len() {
+        let mut rest = &keys[records.len()..];
+        let read = |transaction: Transaction| {
+            let keys = rest;
+            rest = &rest[..rest.len().div_ceil(2)];
+            async move { transaction.snapshot().load_many(keys).await }
+        };
+        records.extend(store.transact(Urgency::within(patience), read).await?);
+    }
+    Ok(records)
 }
 
 /// Neighbours that `belong_together` are never parted.

@@ -20,7 +20,11 @@ const REPLAY_DURATION: Duration = Duration::from_secs(5);
 
 #[derive(Debug, Clone)]
 pub enum Origin {
-    Webhook(Id),
+    /// `name` is not its id, which a later webhook may have.
+    Webhook {
+        id: Id,
+        name: Id,
+    },
     Source(Id),
     Topic(Id),
 }
@@ -54,7 +58,7 @@ pub struct Replay {
 impl Origin {
     fn name(&self) -> (u16, &str) {
         match self {
-            Self::Webhook(id) => (0, id),
+            Self::Webhook { name, .. } => (0, name),
             Self::Source(id) => (1, id),
             Self::Topic(id) => (2, id),
         }
@@ -164,7 +168,8 @@ impl Node {
             let rest = self.store.transact(Urgency::within(BULK_PATIENCE), read).await?;
             letter.body = letter.body.iter().chain(rest.iter().flat_map(|(_, chunk)| &chunk[..])).copied().collect();
         }
-        let endpoint = &if let Origin::Webhook(id) = origin { Some(self.rule::<Endpoint>(id).await?) } else { None };
+        let endpoint =
+            &if let Origin::Webhook { id, .. } = origin { Some(self.rule::<Endpoint>(id).await?) } else { None };
         let mut rejected = Vec::new();
         for same in Vec::from_iter(letters.chunk_by(|a, b| (&a.destination, a.is_live) == (&b.destination, b.is_live)))
         {

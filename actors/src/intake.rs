@@ -44,7 +44,7 @@ impl Node {
         messages: &[Incoming],
         is_live: bool,
     ) -> Result<Vec<DeadLetter>, Error> {
-        // A stream is one endless file, in which a message always has the same row.
+        // A message always has the same row.
         let row = |message: &Incoming| u64::from_be_bytes(digest(&message.id));
         let text = |body: &Bytes| body.slice_ref(body.strip_prefix("\u{FEFF}".as_bytes()).unwrap_or(body));
         let lines: Vec<_> = messages.iter().map(|message| (row(message), text(&message.body))).collect();

@@ -19,7 +19,8 @@ use std::sync::Arc;
 const WALLETS_A_READ: usize = 128;
 const TRANSACTION_BYTES_AIM: usize = 1 << 20;
 
-/// The lines of one import that name the same user and type. Kept only where `per_user` is above 1.
+/// The lines of one import that name the same user and type, or the messages of a stream that gave one.
+/// Kept only where `per_user` is above 1.
 #[derive(Default, Serialize, Deserialize)]
 pub(crate) struct Tally(pub Vec<u64>);
 
@@ -134,7 +135,7 @@ impl Turn {
 impl Round<'_> {
     async fn read_tallies(&mut self, by_user: &[&[GrantItem]]) -> Result<(), StoreError> {
         let tallied = by_user.iter().copied().flatten();
-        let tallied = tallied.filter(|item| item.per_user > 1 && matches!(item.wanted, Wanted::Row(_)));
+        let tallied = tallied.filter(|item| item.per_user > 1 && !matches!(item.wanted, Wanted::Count(_)));
         let keys: Vec<_> = tallied.map(|item| layout::job_tally(self.grant, &item.user, item.type_number)).collect();
         let stored = self.transaction.load_many(&keys).await?;
         self.tallies = keys.into_iter().zip(stored).filter_map(|(key, tally)| Some((key, tally?))).collect();
@@ -154,11 +155,13 @@ impl Round<'_> {
             let lacking = match item.wanted {
                 Wanted::Count(wanted) => wanted.saturating_sub(from_grant),
                 Wanted::Row(row) => self.tally(item, row).saturating_sub(count),
+                Wanted::Message(message) => (!self.has_given(item, message)).into(),
             };
             let giving = lacking.min(item.per_user.saturating_sub(count));
             let fits = giving == 0 || self.types.has_room(wallet, giving, self.now);
             if fits && giving > 0 {
                 self.give(item, giving, wallet);
+                self.note_given(item);
                 issued.push((item.type_number, giving));
             }
             self.given.push(fits.then_some(from_grant + giving));
@@ -179,6 +182,22 @@ impl Round<'_> {
         // Too early is harmless, since whoever reads the index checks the ends again.
         let end = self.types.get(item.type_number).map_or(self.now, |entry| entry.terms.end_of(coupon.issued_at()));
         wallet.expect_end(end, self.now);
+    }
+
+    fn has_given(&self, item: &GrantItem, message: u64) -> bool {
+        let tally = self.tallies.get(&layout::job_tally(self.grant, &item.user, item.type_number));
+        tally.is_some_and(|tally| tally.0.contains(&message))
+    }
+
+    /// A message before the last `per_user` gave a coupon that even the archive has deleted.
+    fn note_given(&mut self, item: &GrantItem) {
+        if let (Wanted::Message(message), 2..) = (item.wanted, item.per_user) {
+            let key = layout::job_tally(self.grant, &item.user, item.type_number);
+            let tally = self.tallies.entry(key.clone()).or_default();
+            tally.0.push(message);
+            tally.0.drain(..tally.0.len().saturating_sub(item.per_user as usize));
+            self.transaction.save(key, tally);
+        }
     }
 
     /// How many lines of the import so far name this user and type.

@@ -42,6 +42,8 @@ pub(crate) enum Wanted {
     Count(u32),
     /// A line of an import. The user ends up with as many of the type as the file has such lines.
     Row(u64),
+    /// A message of a stream. It gives one, the first time that it comes.
+    Message(u64),
 }
 
 #[derive(Debug, Serialize, Deserialize)]

@@ -70,7 +70,7 @@ impl Node {
                 let edit = Edit { precondition: Precondition::Absent, by_seller: load.seller.cloned() };
                 return Ok(refusals(lines.iter().copied(), self.put_types(types, &edit).await?));
             }
-            Rows::Coupons(rows) => return self.load_coupons(load.grant, lines, rows).await,
+            Rows::Coupons(rows) => return self.load_coupons(load, lines, rows).await,
             Rows::Products(rows) => return self.load_products(load, lines, rows).await,
             Rows::Relations(rows) => self.load_relations(rows.iter().collect(), load.is_live).await?,
             Rows::Purchases(rows) => self.count_purchases(rows.iter().collect()).await?,
@@ -79,7 +79,7 @@ impl Node {
         Ok(Vec::new())
     }
 
-    async fn load_coupons(&self, grant: GrantId, lines: &[u64], rows: &[CouponRow]) -> Result<Vec<RowError>, Error> {
+    async fn load_coupons(&self, load: &Load<'_>, lines: &[u64], rows: &[CouponRow]) -> Result<Vec<RowError>, Error> {
         let node = self.clone();
         self.at_full_priority(async move { node.terms.catch_up().await }).await?;
         let (types, mut items, mut errors) = (self.terms.types(), Vec::with_capacity(rows.len()), Vec::new());
@@ -89,13 +89,13 @@ impl Node {
                     user: user_id.clone(),
                     type_number: entry.number,
                     per_user: entry.terms.per_user(),
-                    wanted: Wanted::Row(row),
+                    wanted: if load.is_live { Wanted::Message(row) } else { Wanted::Row(row) },
                 }),
                 None => errors.push(RowError { row, detail: format!("type: there is no coupon type {type_id:?}") }),
             }
         }
-        for (item, given) in self.grant(grant, items).await? {
-            if let (Wanted::Row(row), None) = (item.wanted, given) {
+        for (item, given) in self.grant(load.grant, items).await? {
+            if let (Wanted::Row(row) | Wanted::Message(row), None) = (item.wanted, given) {
                 errors.push(RowError { row, detail: wallet_full(&item.user) });
             }
         }

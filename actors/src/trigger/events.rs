@@ -13,6 +13,7 @@ use kupon_store::{Key, KeyRange, Priority, StoreError, Transaction, Urgency, bac
 use serde::{Deserialize, Serialize};
 
 const EXPIRED_A_ROUND: usize = 200;
+const EXPIRED_RUNS_A_ROUND: usize = 2_000;
 
 /// One recipe's work on one event.
 #[derive(Debug, Clone, Serialize, Deserialize)]
@@ -156,8 +157,13 @@ impl Node {
         let due = &layout::event_headings_until(self.clock.now().minus(RETENTION));
         let delete = |transaction: Transaction| async move {
             let page = transaction.range(due, EXPIRED_A_ROUND).await?;
+            let mut runs = 0;
             for (key, value) in page.pairs {
+                if runs >= EXPIRED_RUNS_A_ROUND {
+                    return Ok(true);
+                }
                 let EventHeading { id, recipes, .. } = decode(&value)?;
+                runs += recipes.len();
                 recipes.iter().for_each(|recipe| transaction.clear(layout::run(&id, recipe)));
                 transaction.clear(layout::event(&id));
                 transaction.clear(key);

@@ -19,6 +19,7 @@ use std::{sync::Arc, time::Duration};
 use tokio::time::{sleep, timeout};
 
 const POLL_INTERVAL: Duration = Duration::from_millis(250);
+const RETRY_PAUSE: Duration = Duration::from_secs(1);
 const QUEUE_HEAD: usize = 256;
 const RUNS_A_STEP: usize = 256;
 const FIRST_PAGE_USERS: usize = 256;
@@ -26,12 +27,13 @@ const LATER_PAGE_USERS: usize = 8_192;
 const PAGES_AT_ONCE: usize = 16;
 const PROMPT_EVENTS_MAX: usize = 64;
 
-/// Each has a worker of its own, so that neither a large audience nor a flood of events holds up a single one.
+/// Each has a worker of its own, so that no large audience, flood of events or failing run holds up a single event.
 #[derive(Debug, Clone, Copy, PartialEq)]
 pub(crate) enum Lane {
     Prompt = 0,
     Flood = 1,
     Large = 2,
+    Retry = 3,
 }
 
 #[derive(Serialize, Deserialize)]
@@ -43,8 +45,19 @@ pub(crate) struct QueuedRuns {
 
 impl Record for QueuedRuns {}
 
+struct Page {
+    event: Id,
+    /// As it is once the page is done.
+    run: Run,
+    recipients: Vec<Recipient>,
+}
+
+fn name_runs<'a>(pages: impl IntoIterator<Item = &'a Page>) -> Vec<(Id, Id)> {
+    pages.into_iter().map(|page| (page.event.clone(), page.run.recipe.clone())).collect()
+}
+
 impl Lane {
-    pub const ALL: [Self; 3] = [Self::Prompt, Self::Flood, Self::Large];
+    pub const ALL: [Self; 4] = [Self::Prompt, Self::Flood, Self::Large, Self::Retry];
 
     pub(super) fn for_count(events: usize) -> Self {
         if events <= PROMPT_EVENTS_MAX { Self::Prompt } else { Self::Flood }
@@ -118,37 +131,48 @@ impl Node {
         let stored = events.into_iter().zip(runs).filter_map(|(event, run)| Some((event?.0, run?)));
         let pages: Vec<_> = stored.map(|(event, run)| self.next_page(&rules, event, run, lane.step().1)).collect();
         let pages: Vec<_> = stream::iter(pages).buffered(PAGES_AT_ONCE).try_collect().await?;
-        let (advanced, recipients): (Vec<_>, Vec<_>) = pages.into_iter().unzip();
-        self.mail(recipients.concat(), lane != Lane::Prompt).await?;
-
-        let unfinished = advanced.iter().filter(|(_, run)| run.is_running());
-        let (advanced, unfinished) =
-            (&advanced, &Vec::from_iter(unfinished.map(|(id, it)| (id.clone(), it.recipe.clone()))));
+        let (done, failed) = self.mail_pages(lane, &pages).await;
+        let (unfinished, failed) =
+            (name_runs(done.iter().copied().filter(|it| it.run.is_running())), name_runs(failed));
+        let (done, unfinished, failed) = (&done, &unfinished, &failed);
         let record = |transaction: Transaction| async move {
             // If another node has done some of them, the rest are done again.
             if transaction.get_many(entries).await?.iter().all(Option::is_some) {
                 entries.iter().for_each(|entry| transaction.clear(entry.clone()));
-                advanced.iter().for_each(|(event, run)| transaction.save(layout::run(event, &run.recipe), run));
+                done.iter().for_each(|it| transaction.save(layout::run(&it.event, &it.run.recipe), &it.run));
                 self.queue_runs(&transaction, Lane::Large, unfinished);
+                self.queue_runs(&transaction, Lane::Retry, failed);
                 return Ok(true);
             }
             Ok(false)
         };
         let is_recorded = self.store.transact(Urgency::within(BULK_PATIENCE), record).await?;
         self.ring(Lane::Large);
+        if lane == Lane::Retry && !failed.is_empty() {
+            sleep(RETRY_PAUSE).await;
+        }
         is_recorded.then_some(()).ok_or_else(Error::moved)
     }
 
-    /// Returns the event's id and the run as it is once the page is done.
-    async fn next_page(
-        &self,
-        rules: &Rules,
-        event: Event,
-        mut run: Run,
-        users: usize,
-    ) -> Result<((Id, Run), Vec<Recipient>), StoreError> {
+    /// Returns those that are done, and those that failed. A retry shares no batch, so that its failure is its own.
+    async fn mail_pages<'a>(&self, lane: Lane, pages: &'a [Page]) -> (Vec<&'a Page>, Vec<&'a Page>) {
+        let together = pages.chunks(if lane == Lane::Retry { 1 } else { RUNS_A_STEP });
+        let recipients = |pages: &[Page]| pages.iter().flat_map(|page| page.recipients.iter().cloned()).collect();
+        let mailings = Vec::from_iter(together.clone().map(|pages| self.mail(recipients(pages), lane != Lane::Prompt)));
+        let outcomes: Vec<_> = stream::iter(mailings).buffered(PAGES_AT_ONCE).collect().await;
+        let (mut done, mut failed) = (Vec::new(), Vec::new());
+        for (pages, outcome) in together.zip(&outcomes) {
+            if outcome.is_ok() { done.extend(pages) } else { failed.extend(pages) }
+        }
+        if let Some(error) = outcomes.into_iter().find_map(Result::err) {
+            tracing::warn!(%error, runs = failed.len(), "some events wait, and go on from their last page");
+        }
+        (done, failed)
+    }
+
+    async fn next_page(&self, rules: &Rules, event: Event, mut run: Run, users: usize) -> Result<Page, StoreError> {
         let RunState::Running(after) = run.state.clone() else {
-            return Ok(((event.id, run), Vec::new()));
+            return Ok(Page { event: event.id, run, recipients: Vec::new() });
         };
         let (members, state) = match answering(rules, &run.recipe, &event).and_then(|recipe| recipe.audience(&event)) {
             Ok(who) => self.members(&who, after, users).await?,
@@ -157,7 +181,7 @@ impl Node {
         (run.reached, run.state) = (run.reached + members.len() as u64, state);
         let (id, occasion) = (event.id.clone(), Arc::new(Occasion::new(event, run.recipe.clone())));
         let recipient = |(user, related_at)| Recipient { user, related_at, occasion: occasion.clone() };
-        Ok(((id, run), members.into_iter().map(recipient).collect()))
+        Ok(Page { event: id, run, recipients: members.into_iter().map(recipient).collect() })
     }
 
     /// A page of an audience, each user with the time of the relation, and where that leaves a run.

@@ -20,6 +20,8 @@ use serde::{Deserialize, Serialize};
 use std::time::Duration;
 
 const INTERVAL: Duration = Duration::from_secs(1);
+/// A collected coupon has its time from one node, and its place among the holders from another.
+const CLOCK_SKEW: Duration = Duration::from_secs(5);
 const USERS_AN_ENTRY: usize = 256;
 const ENTRIES_A_READ: usize = 64;
 const USERS_A_ROUND: usize = 2_048;
@@ -115,7 +117,9 @@ impl Node {
             let unused = wallet.of_type(entry.number).iter().filter(|coupon| coupon.state == CouponState::Unused);
             let ends =
                 unused.filter(|coupon| !is_last_chance(coupon)).map(|coupon| entry.terms.end_of(coupon.issued_at()));
-            let ends = std::collections::BTreeSet::from_iter(ends.filter(|end| now < *end && *end <= horizon));
+            let ends = std::collections::BTreeSet::from_iter(
+                ends.filter(|end| now < *end && *end <= horizon.plus(CLOCK_SKEW)),
+            );
             let event = |&ends_at| Event::Expiring { user: user.clone(), type_number: entry.number, ends_at };
             events.extend(ends.last().map(event));
         }
@@ -149,7 +153,7 @@ impl Node {
                     (layout::user_of_wallet(&key)?, snapshot.complete(&key, &head).await?);
                 let live = wallet.coupons().iter().filter(|coupon| {
                     let end = types.get(coupon.type_number).map(|entry| entry.terms.end_of(coupon.issued_at()));
-                    coupon.state != CouponState::Used && end.is_none_or(|end| end > now)
+                    end.is_none_or(|end| end > now)
                 });
                 holders.extend(live.map(|coupon| (user.clone(), coupon.type_number, coupon.issued_at())));
                 after = Some(key);

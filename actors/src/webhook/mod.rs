@@ -7,7 +7,7 @@ mod sender;
 
 pub(crate) use outbox::deliver_forever;
 
-use crate::{DeadLetter, Error, Node, feed, layout};
+use crate::{DeadLetter, Error, Node, Origin, feed, layout};
 use base64::{Engine, engine::general_purpose::STANDARD};
 use bytes::Bytes;
 use kupon_domain::{Id, Invalid, Timestamp, trigger::Event, webhook::WebhookSpec};
@@ -24,7 +24,7 @@ const ROTATION: Duration = Duration::from_secs(24 * 3_600);
 pub struct Endpoint {
     /// With its secret.
     pub spec: WebhookSpec,
-    /// Names its outbox, which a later webhook of the same id does not share.
+    /// Names its outbox and its dead letters, which a later webhook of the same id does not share.
     pub(crate) serial: u64,
     pub(crate) retired_secret: Option<(String, Timestamp)>,
 }
@@ -38,6 +38,12 @@ pub(crate) struct Letter {
 }
 
 impl Record for Letter {}
+
+impl Endpoint {
+    pub fn origin(&self, id: Id) -> Origin {
+        Origin::Webhook { id, name: Id::derived("", &self.serial) }
+    }
+}
 
 fn key_of(secret: &str) -> Option<Vec<u8>> {
     STANDARD.decode(secret.strip_prefix(SECRET_PREFIX)?).ok().filter(|key| (24..=64).contains(&key.len()))

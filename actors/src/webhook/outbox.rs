@@ -3,19 +3,22 @@
 use super::sender::{Failure, Sender};
 use super::{Endpoint, Letter};
 use crate::node::BULK_PATIENCE;
-use crate::{DeadLetter, Error, Node, Origin, layout};
-use futures::{StreamExt, stream};
+use crate::{DeadLetter, Error, Node, layout};
 use kupon_domain::{Id, Timestamp};
-use kupon_store::{Key, KeyRange, Transaction, Urgency, record::decode};
-use std::{collections::HashMap, time::Duration};
+use kupon_store::{Key, KeyRange, Page, StoreError, Transaction, Urgency, record::decode};
+use std::collections::{HashMap, HashSet};
+use std::{sync::Arc, time::Duration};
 use tokio::sync::oneshot::{self, error::TryRecvError};
-use tokio::time::{Instant, sleep, timeout};
+use tokio::time::{Instant, sleep, timeout, timeout_at};
+use tokio::{sync::Semaphore, task::JoinSet};
 
 const POLL_INTERVAL: Duration = Duration::from_millis(250);
 /// Of each kind, new and due again.
 const LETTERS_A_ROUND: usize = 128;
 const SENDS_AT_ONCE: usize = 32;
-/// After a full round in which nothing got through.
+/// A send that takes longer is left to a later round.
+const ROUND_PATIENCE: Duration = Duration::from_millis(100);
+/// After a round's worth of failures in a row.
 const REST: Duration = Duration::from_secs(5);
 const RETRY_AFTER_MAX: Duration = Duration::from_secs(3_600);
 /// Bounds the outbox of an endpoint that is paused, or fails more slowly than messages come.
@@ -40,12 +43,21 @@ pub(crate) async fn deliver_forever(node: Node) {
     }
 }
 
+type Sent = (Key, Letter, Result<(), Failure>);
+
 struct Worker {
     node: Node,
     id: Id,
     serial: u64,
-    sender: Sender,
-    /// What is before these is gone, and slow to scan over.
+    sender: Arc<Sender>,
+    slots: Arc<Semaphore>,
+    /// The letters that are in `sends` or in `sent`.
+    taken: HashSet<Key>,
+    sends: JoinSet<Sent>,
+    /// Yet to be filed.
+    sent: Vec<Sent>,
+    failures_in_a_row: usize,
+    /// What is before these is gone or taken, and slow to scan over.
     unsent: KeyRange,
     retries_from: Timestamp,
     rewound_at: Instant,
@@ -57,7 +69,12 @@ impl Worker {
             node: node.clone(),
             id: id.clone(),
             serial: *serial,
-            sender: Sender::new(&spec.url, &node.settings),
+            sender: Sender::new(&spec.url, &node.settings).into(),
+            slots: Semaphore::new(SENDS_AT_ONCE).into(),
+            taken: HashSet::new(),
+            sends: JoinSet::new(),
+            sent: Vec::new(),
+            failures_in_a_row: 0,
             unsent: KeyRange::extending(&layout::unsent(*serial)),
             retries_from: Timestamp::MIN,
             rewound_at: Instant::now(),
@@ -85,7 +102,7 @@ impl Worker {
         if self.rewound_at.elapsed() > REWIND_INTERVAL {
             (self.retries_from, self.rewound_at) = (Timestamp::MIN, Instant::now());
         }
-        let (node, now, unsent) = (&self.node, self.node.clock.now(), &self.unsent);
+        let (node, now, unsent) = (&self.node.clone(), self.node.clock.now(), &self.unsent);
         let due = &layout::retries(self.serial, self.retries_from..now);
         let read = |transaction: Transaction| async move {
             let (new, again) = (transaction.range(unsent, LETTERS_A_ROUND), transaction.range(due, LETTERS_A_ROUND));
@@ -96,57 +113,69 @@ impl Worker {
             return Ok(None);
         };
         if endpoint.spec.url != self.sender.url {
-            self.sender = Sender::new(&endpoint.spec.url, &node.settings);
+            self.sender = Sender::new(&endpoint.spec.url, &node.settings).into();
         }
-        let (is_paused, mut letters) = (endpoint.spec.paused == Some(true), Vec::new());
-        for (key, value) in again.pairs.iter().filter(|_| !is_paused).chain(&new.pairs) {
-            let letter = decode::<Letter>(value)?;
+        let earlier = self.sends.len();
+        if earlier < LETTERS_A_ROUND {
+            self.take(&Arc::new(endpoint.clone()), new, again, now)?;
+        }
+        let (started, until) = (self.sends.len() - earlier, Instant::now() + ROUND_PATIENCE);
+        while let Ok(Some(sent)) =
+            timeout_at(if self.sends.len() > earlier { until } else { Instant::now() }, self.sends.join_next()).await
+        {
+            self.sent.push(sent.expect("a send does not panic"));
+        }
+        self.file(endpoint).await?;
+        let filed = self.sent.len();
+        for (key, _, outcome) in self.sent.drain(..) {
+            self.taken.remove(&key);
+            self.failures_in_a_row = if outcome.is_err_and(|it| !it.is_final) { self.failures_in_a_row + 1 } else { 0 };
+        }
+        if self.failures_in_a_row >= LETTERS_A_ROUND {
+            self.failures_in_a_row = 0;
+            sleep(REST).await;
+        }
+        Ok(Some(started + filed))
+    }
+
+    fn take(&mut self, endpoint: &Arc<Endpoint>, new: Page, again: Page, now: Timestamp) -> Result<(), StoreError> {
+        let is_paused = endpoint.spec.paused == Some(true);
+        for (key, value) in again.pairs.into_iter().filter(|_| !is_paused).chain(new.pairs) {
+            let letter = decode::<Letter>(&value)?;
             if is_paused && !is_too_old(endpoint, &letter, now) {
                 break;
             }
-            letters.push((key.clone(), letter));
-        }
-        let sends: Vec<_> = letters.iter().map(|(_, letter)| self.send(endpoint, letter, now)).collect();
-        let outcomes: Vec<_> = stream::iter(sends).buffered(SENDS_AT_ONCE).collect().await;
-        let is_down =
-            letters.len() >= LETTERS_A_ROUND && outcomes.iter().all(|it| it.as_ref().is_err_and(|it| !it.is_final));
-        self.file(endpoint, &letters, outcomes).await?;
-        if let Some((last, _)) = letters.last().filter(|(key, _)| self.unsent.contains(key)) {
-            self.unsent = self.unsent.clone().after(last);
+            if self.unsent.contains(&key) {
+                self.unsent = self.unsent.clone().after(&key);
+            }
+            if self.taken.insert(key.clone()) {
+                self.start_send(endpoint.clone(), key, letter, now);
+            }
         }
         if !again.more && !is_paused {
             self.retries_from = now;
         }
-        if is_down {
-            sleep(REST).await;
-        }
-        Ok(Some(letters.len()))
+        Ok(())
     }
 
-    async fn send(&self, endpoint: &Endpoint, letter: &Letter, now: Timestamp) -> Result<(), Failure> {
-        if is_too_old(endpoint, letter, now) {
-            return Err(Failure {
-                is_final: true,
-                ..Failure::from("it fell three days behind its schedule".to_owned())
-            });
-        }
-        let outcome = self.sender.send(endpoint, letter, now).await;
-        let label = if outcome.is_ok() { "delivered" } else { "failed" };
-        metrics::counter!("kupon_webhook_attempts_total", "webhook" => self.id.to_string(), "outcome" => label)
-            .increment(1);
-        outcome
+    fn start_send(&mut self, endpoint: Arc<Endpoint>, key: Key, letter: Letter, now: Timestamp) {
+        let (id, sender, slots) = (self.id.to_string(), self.sender.clone(), self.slots.clone());
+        self.sends.spawn(async move {
+            if is_too_old(&endpoint, &letter, now) {
+                let failure = Failure::from("it fell three days behind its schedule".to_owned());
+                return (key, letter, Err(Failure { is_final: true, ..failure }));
+            }
+            let _slot = slots.acquire().await;
+            let outcome = sender.send(&endpoint, &letter, now).await;
+            let label = if outcome.is_ok() { "delivered" } else { "failed" };
+            metrics::counter!("kupon_webhook_attempts_total", "webhook" => id, "outcome" => label).increment(1);
+            (key, letter, outcome)
+        });
     }
 
-    async fn file(
-        &self,
-        endpoint: &Endpoint,
-        letters: &[(Key, Letter)],
-        outcomes: Vec<Result<(), Failure>>,
-    ) -> Result<(), Error> {
-        let (now, mut retries, mut dead) = (self.node.clock.now(), Vec::new(), Vec::new());
-        for ((_, letter), failure) in
-            letters.iter().zip(outcomes).filter_map(|(it, outcome)| Some((it, outcome.err()?)))
-        {
+    async fn file(&self, endpoint: &Endpoint) -> Result<(), Error> {
+        let (now, letters, mut retries, mut dead) = (self.node.clock.now(), &self.sent, Vec::new(), Vec::new());
+        for (letter, failure) in letters.iter().filter_map(|(_, it, outcome)| Some((it, outcome.as_ref().err()?))) {
             let letter = Letter { failures: letter.failures + 1, ..letter.clone() };
             match endpoint.spec.wait_after(letter.failures).filter(|_| !failure.is_final) {
                 Some(wait) => {
@@ -155,13 +184,13 @@ impl Worker {
                     let due = now.plus(wait.max(failure.retry_after.unwrap_or_default().min(RETRY_AFTER_MAX)));
                     retries.push((layout::retry(self.serial, due, &letter.id), letter));
                 }
-                None => dead.push(DeadLetter::new(letter.id, letter.body, failure.reason, now)),
+                None => dead.push(DeadLetter::new(letter.id, letter.body, failure.reason.clone(), now)),
             }
         }
-        self.node.bury(&Origin::Webhook(self.id.clone()), &dead).await?;
+        self.node.bury(&endpoint.origin(self.id.clone()), &dead).await?;
         let retries = &retries;
         let write = |transaction: Transaction| async move {
-            letters.iter().for_each(|(key, _)| transaction.clear(key.clone()));
+            letters.iter().for_each(|(key, ..)| transaction.clear(key.clone()));
             retries.iter().for_each(|(key, letter)| transaction.save(key.clone(), letter));
             Ok(())
         };

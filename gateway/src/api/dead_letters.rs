@@ -48,14 +48,18 @@ pub struct ReplayReply {
     next: Option<String>,
 }
 
-/// A misspelt name would look as if all were well. A topic is in no store, and may have left the configuration.
-async fn check_exists(node: &Node, origin: Origin) -> Result<Origin> {
-    match &origin {
-        Origin::Webhook(id) => drop(node.rule::<Endpoint>(id).await?),
-        Origin::Source(name) => drop(node.delivery_source(name).await?),
-        Origin::Topic(_) => {}
-    }
-    Ok(origin)
+async fn of_webhook(node: &Node, id: Id) -> Result<Origin> {
+    Ok(node.rule::<Endpoint>(&id).await?.origin(id))
+}
+
+/// A misspelt name would look as if all were well.
+async fn of_source(node: &Node, name: Id) -> Result<Origin> {
+    Ok(node.delivery_source(&name).await.map(|_| Origin::Source(name))?)
+}
+
+/// A topic is in no store, and may have left the configuration.
+async fn of_topic(_: &Node, name: Id) -> Result<Origin> {
+    Ok(Origin::Topic(name))
 }
 
 macro_rules! dead_letter_routes {
@@ -71,7 +75,7 @@ macro_rules! dead_letter_routes {
             Query(query): Query<PageQuery>,
         ) -> Result<Json<Page<DeadLetterReply>>> {
             let page = paging::request(query.limit, query.cursor.as_deref())?;
-            let letters = node.dead_letters(&check_exists(&node, $origin(id)).await?, &page).await?;
+            let letters = node.dead_letters(&$origin(&node, id).await?, &page).await?;
             Ok(Json(letters.map(DeadLetterReply::from).into()))
         }
 
@@ -86,7 +90,7 @@ macro_rules! dead_letter_routes {
             Query(query): Query<ReplayQuery>,
             _: NoBody,
         ) -> Result<Json<ReplayReply>> {
-            let (cursor, origin) = (paging::request(None, query.cursor.as_deref())?.cursor, check_exists(&node, $origin(id)).await?);
+            let (cursor, origin) = (paging::request(None, query.cursor.as_deref())?.cursor, $origin(&node, id).await?);
             let Replay { replayed, rejected, next } = node.replay_dead_letters(origin, cursor).await?;
             Ok(Json(ReplayReply { replayed, rejected, next: next.as_deref().map(paging::write_cursor) }))
         }
@@ -97,7 +101,7 @@ macro_rules! dead_letter_routes {
             responses((status = 204, description = "There is no such dead letter now")),
         )]
         async fn $delete(State(node): State<Node>, Ids([id, letter]): Ids<2>, _: NoBody) -> Result<StatusCode> {
-            Ok(node.delete_dead_letter(&$origin(id), &letter).await.map(|()| StatusCode::NO_CONTENT)?)
+            Ok(node.delete_dead_letter(&$origin(&node, id).await?, &letter).await.map(|()| StatusCode::NO_CONTENT)?)
         }
 
         OpenApiRouter::new().routes(routes!($list)).routes(routes!($replay)).routes(routes!($delete))
@@ -106,7 +110,7 @@ macro_rules! dead_letter_routes {
 
 pub fn routes() -> OpenApiRouter<Node> {
     let of_webhooks = dead_letter_routes!(
-        Origin::Webhook,
+        of_webhook,
         "/v1/webhooks/{id}",
         "webhooks",
         list_webhook_dead_letters,
@@ -114,7 +118,7 @@ pub fn routes() -> OpenApiRouter<Node> {
         delete_webhook_dead_letter
     );
     let of_sources = dead_letter_routes!(
-        Origin::Source,
+        of_source,
         "/v1/delivery-sources/{id}",
         "deliveries",
         list_source_dead_letters,
@@ -122,7 +126,7 @@ pub fn routes() -> OpenApiRouter<Node> {
         delete_source_dead_letter
     );
     let of_topics = dead_letter_routes!(
-        Origin::Topic,
+        of_topic,
         "/v1/kafka/topics/{id}",
         "kafka",
         list_topic_dead_letters,

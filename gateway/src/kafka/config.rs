@@ -1,5 +1,6 @@
 //! The configuration file. No error quotes it, since it may hold a password.
 
+use super::output::producer_settings;
 use crate::api::{IMPORT_KINDS, import_kind};
 use anyhow::{Context, Result, anyhow, bail, ensure};
 use kupon_actors::Destination;
@@ -131,7 +132,7 @@ impl File {
         }
         client.extend(self.librdkafka.clone());
         // Without brokers it calls nobody, and still reads every setting and certificate.
-        client.clone().set("log_level", "0").create::<BaseProducer>().map_err(|error| match error {
+        producer_settings(&client).set("log_level", "0").create::<BaseProducer>().map_err(|error| match error {
             KafkaError::ClientConfig(_, problem, name, _) => anyhow!("librdkafka.{name}: {problem}"),
             other => anyhow!(other),
         })?;

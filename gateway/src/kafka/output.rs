@@ -15,10 +15,17 @@ const POLL_INTERVAL: Duration = Duration::from_millis(100);
 /// Well within the producer's queue.
 const IN_FLIGHT_MAX: usize = 10_000;
 
-pub(super) async fn produce_forever(node: Node, mut client: ClientConfig, output: Output) {
+pub(super) fn producer_settings(client: &ClientConfig) -> ClientConfig {
+    let mut client = client.clone();
     // Together these keep the order of a key through retries and outages, and the partitions that Java gives it.
     client.set("enable.idempotence", "true").set("enable.gapless.guarantee", "true").set("message.timeout.ms", "0");
     client.set("partitioner", "murmur2_random");
+    client.set("queue.buffering.max.messages", "100000").set("queue.buffering.max.kbytes", "1048576");
+    client
+}
+
+pub(super) async fn produce_forever(node: Node, client: ClientConfig, output: Output) {
+    let client = producer_settings(&client);
     loop {
         if node.reads_feeds()
             && let Err(error) = produce(&node, &client, &output).await

@@ -2,6 +2,7 @@
 
 use crate::harness::*;
 use crate::imports::grants;
+use crate::recipes::{follow, push, recipe};
 use kupon_domain::{Timestamp, wallet::ParcelId};
 use kupon_store::{KeyRange, Transaction, Urgency, tuple::pack};
 use nix::sys::signal::Signal;
@@ -86,6 +87,30 @@ async fn per_user_counts_an_archived_coupon_by_every_way_to_get_one() {
     assert!(node.statuses("u").await.is_empty());
     issue("second").await.has(json!({"issued": 1}));
     issue("third").await.has(json!({"skipped": 1}));
+}
+
+#[tokio::test]
+async fn an_event_that_waits_for_the_archive_holds_up_no_other() {
+    let deployment = Deployment::new();
+    let node = deployment.alone().await;
+    node.campaign("daily", json!({"valid_for_hours": 24, "per_user": 2}), &["u"]).await;
+    node.clock.advance(DAY * 32);
+    ends_up(&node, "u", &[], &["daily"]).await;
+    follow(&node, &["u"], "s1").await;
+    node.put("/v1/recipes/gift", recipe(json!([{"grant": {"type": "daily"}}]), json!({"on": "gift"}))).await.is(201);
+    node.put("/v1/recipes/news", recipe(json!([push("Hello")]), json!({}))).await.is(201);
+    deployment.archive_faults.set_cut(true);
+    for (nth, kind) in ["gift"].into_iter().chain(["news"; 20]).enumerate() {
+        node.put(&format!("/v1/events/{nth}"), json!({"kind": kind, "target": "s1"})).await.is(202);
+    }
+    for nth in 1..=20 {
+        node.shows(&format!("/v1/events/{nth}"), json!({"status": "done"})).await;
+    }
+    node.get("/v1/recipes/news/results").await.has(json!({"variants": [{"sends": 20}]}));
+    node.get("/v1/events/0").await.has(json!({"status": "running"}));
+    deployment.archive_faults.set_cut(false);
+    node.shows("/v1/events/0", json!({"status": "done", "recipes": [{"reached": 1}]})).await;
+    ends_up(&node, "u", &["daily"], &["daily"]).await;
 }
 
 #[tokio::test]

@@ -63,7 +63,8 @@ async fn a_coupon_about_to_expire_is_told_of_once_by_its_current_end() {
     let deployment = Deployment::new();
     let node = deployment.alone().await;
     let ending = |hours| json!({"ends_at": node.clock.now().plus(HOUR * hours)});
-    node.campaign("before", ending(48), &["ayse", "mert"]).await;
+    node.campaign("before", ending(48), &["ayse", "mert", "zeynep"]).await;
+    node.place("zeynep", "o", order(&["before"])).await.is(201);
     node.campaign("extended", ending(48), &["ayse"]).await;
     node.campaign("cut", ending(1_000), &["ayse"]).await;
     node.campaign("last chance", json!({"valid_for_hours": 12, "per_user": 9}), &["nobody"]).await;
@@ -72,8 +73,11 @@ async fn a_coupon_about_to_expire_is_told_of_once_by_its_current_end() {
     node.campaign("after", json!({"valid_for_hours": 72}), &["ayse", "mert"]).await;
     node.place("mert", "o", order(&["before"])).await.is(201);
     node.patch("/v1/coupon-types/extended", ending(1_000)).await.is(200);
+    eventually("the wallets are scanned", async || deployment.count(&("holders",)).await >= 4).await;
+    node.act("/v1/users/zeynep/orders/o/cancel").await.is(200);
     node.clock.advance(HOUR * 30);
     shows_titles(&node, "ayse", &["before: 18 h"]).await;
+    shows_titles(&node, "zeynep", &["before: 18 h"]).await;
     node.clock.advance(HOUR * 30);
     shows_titles(&node, "mert", &["after: 12 h"]).await;
     node.patch("/v1/coupon-types/cut", ending(2)).await.is(200);

@@ -111,6 +111,30 @@ async fn failures_are_retried_then_kept_and_replayed_and_hold_up_no_other_endpoi
 }
 
 #[tokio::test]
+async fn a_new_webhook_gets_no_dead_letter_of_an_earlier_one_with_its_id() {
+    let node = allowing_loopback().alone().await;
+    Receiver::subscribed(&node, "w", PUSHES).await.answer(410);
+    push_to_followers(&node, 1).await;
+    node.shows("/v1/webhooks/w/dead-letters", json!({"items": [{}]})).await;
+    node.send(Method::DELETE, "/v1/webhooks/w", Vec::new()).await.is(204);
+    Receiver::subscribed(&node, "w", PUSHES).await;
+    node.act("/v1/webhooks/w/dead-letters/replay").await.has(json!({"replayed": 0}));
+}
+
+#[tokio::test]
+async fn a_message_that_hangs_holds_up_no_other() {
+    let node = allowing_loopback().alone().await;
+    let receiver = Receiver::start().await;
+    receiver.hang_on_next();
+    node.put("/v1/webhooks/w", json!({"url": receiver.url, "events": PUSHES, "retry_seconds": []})).await.is(201);
+    push_to_followers(&node, 300).await;
+    receiver.events(299).await;
+    // It would be one by now, had the others waited until it was given up.
+    node.get("/v1/webhooks/w/dead-letters").await.has(json!({"items": []}));
+    assert_eq!(receiver.calls().len(), 299);
+}
+
+#[tokio::test]
 async fn messages_outlast_a_crash_and_a_pause_and_go_with_their_webhook() {
     let deployment = allowing_loopback();
     let (node, receiver) = (deployment.alone().await, Receiver::start().await);

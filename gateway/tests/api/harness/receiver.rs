@@ -3,7 +3,7 @@
 use super::{Api, Identity, eventually};
 use axum::http::{HeaderMap, StatusCode};
 use serde_json::{Value, json};
-use std::sync::atomic::{AtomicU16, Ordering::Relaxed};
+use std::sync::atomic::{AtomicBool, AtomicU16, Ordering::Relaxed};
 use std::sync::{Arc, Mutex};
 
 pub const SECRET: &str = "whsec_a3Vwb24gdGVzdHMgc2lnbiB3aXRoIHRoaXM=";
@@ -12,6 +12,7 @@ pub struct Receiver {
     pub url: String,
     address: std::net::SocketAddr,
     status: Arc<AtomicU16>,
+    hangs: Arc<AtomicBool>,
     calls: Arc<Mutex<Vec<Call>>>,
 }
 
@@ -40,9 +41,13 @@ impl Receiver {
         let listener = tokio::net::TcpListener::bind("127.0.0.1:0").await.unwrap();
         let address = listener.local_addr().unwrap();
         let url = format!("http://{address}/hook");
-        let receiver = Self { url, address, status: Arc::new(204.into()), calls: Arc::default() };
-        let (status, calls) = (receiver.status.clone(), receiver.calls.clone());
+        let receiver =
+            Self { url, address, status: Arc::new(204.into()), hangs: Arc::default(), calls: Arc::default() };
+        let (status, hangs, calls) = (receiver.status.clone(), receiver.hangs.clone(), receiver.calls.clone());
         let answer = move |headers, body| async move {
+            if hangs.swap(false, Relaxed) {
+                std::future::pending::<()>().await;
+            }
             let answered = status.load(Relaxed);
             calls.lock().unwrap().push(Call { answered, headers, body });
             (StatusCode::from_u16(answered).unwrap(), [("location", "/hook")])
@@ -77,6 +82,11 @@ impl Receiver {
 
     pub fn answer(&self, status: u16) {
         self.status.store(status, Relaxed);
+    }
+
+    /// That call is never answered, and not recorded.
+    pub fn hang_on_next(&self) {
+        self.hangs.store(true, Relaxed);
     }
 
     pub fn calls(&self) -> Vec<Call> {

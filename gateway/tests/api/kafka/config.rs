@@ -59,6 +59,7 @@ async fn a_bad_file_stops_the_start_by_name_and_shows_no_password() {
         ("[tls]", "[tls]\nca_file = 'missing.pem'", "tls.ca_file"),
         ("[tls]", "[tls]\nca_file = 'kafka.toml'", "ssl.ca.location"),
         ("[tls]", "[librdkafka]\n'ssl.key.pasword' = 'hunter2'", "librdkafka.ssl.key.pasword"),
+        ("[tls]", "[librdkafka]\nacks = '1'", "`acks` must be set to `all`"),
         ("to = \"products\"", "to = \"product\"", "`to` is none of"),
         ("kupon.events", "marketing.events", "twice"),
         ("\"kupon.events\"", "'out'\nevents = ['coupon.used']", "kupon.coupon.used"),

@@ -142,6 +142,18 @@ async fn every_destination_takes_its_topic_and_poison_stops_nothing() {
 }
 
 #[tokio::test(flavor = "multi_thread")]
+async fn each_message_gives_one_coupon_whatever_else_the_user_has() {
+    let kafka = Kafka::new(&[("coupons", "coupons")]);
+    let (server, message) = (kafka.serve().await, json!({"user_id": "ayse", "type": "c"}));
+    server.campaign("c", json!({"per_user": 4}), &["ayse"]).await;
+    for (more, sent, owned) in [(1, 1, 2), (1, 2, 3), (3, 5, 4)] {
+        kafka.send("coupons", vec![&message; more]);
+        kafka.has_committed("coupons", sent).await;
+        assert_eq!(server.statuses("ayse").await.len(), owned);
+    }
+}
+
+#[tokio::test(flavor = "multi_thread")]
 async fn a_crash_a_rebalance_an_outage_and_a_rewind_lose_and_double_nothing() {
     let (kafka, shoppers) = (Kafka::new(&[("gifts", "coupons")]), users(2_000));
     let mut server = kafka.serve().await;
