@@ -15,6 +15,7 @@ mod deliveries;
 mod demands;
 mod docs;
 mod fan_out;
+mod fatigue;
 mod harness;
 mod imports;
 #[cfg(feature = "kafka")]
@@ -28,5 +29,6 @@ mod roles;
 mod terms;
 mod top_sellers;
 mod upgrade;
+mod variants;
 mod webhooks;
 mod winning;

@@ -1,7 +1,6 @@
-//! Recipes: audiences, filters, variants, fatigue, and the answer to "why".
+//! Recipes: audiences, filters, actions, and the answer to "why".
 
 use crate::harness::*;
-use futures::future::join_all;
 use reqwest::Method;
 use serde_json::{Value, json};
 use std::time::Duration;
@@ -35,7 +34,7 @@ pub async fn inbox(api: &Api, user: &str) -> Value {
     api.all(&format!("/v1/users/{user}/messages?limit=7")).await
 }
 
-async fn why(api: &Api, event: &str, user: &str) -> Reply {
+pub async fn why(api: &Api, event: &str, user: &str) -> Reply {
     let mut reply = api.get(&format!("/v1/events/{event}/users/{user}")).await.is(200);
     reply.body = reply.body["recipes"][0].take();
     reply
@@ -158,96 +157,6 @@ async fn each_filter_stops_whom_it_should_and_says_so() {
     let bare = crm.post("/v1/recipes/r/preview", json!({"target": "s1"})).await;
     bare.has(json!({"skipped": "filters[0] (data) stopped it: the event has no percent"}));
     assert_eq!(column(&inbox(&node, "right").await, "event"), ["day"]);
-}
-
-#[tokio::test]
-async fn a_user_keeps_a_variant_and_its_results_add_up() {
-    let (node, shoppers) = (single_node().await, users(600));
-    node.campaign("c", json!({"per_user": 5}), &["nobody"]).await;
-    follow(&node, &shoppers, "s1").await;
-    let variants = |weights: [u32; 3]| {
-        let actions = [json!([push("A"), {"grant": {"type": "c"}}]), json!([push("B")]), json!([])];
-        let each = ["a", "b", "held"].into_iter().zip(weights).zip(actions);
-        let variants =
-            Vec::from_iter(each.map(|((name, weight), it)| json!({"name": name, "weight": weight, "actions": it})));
-        recipe(json!([]), json!({"variants": variants}))
-    };
-    let results = async || node.get("/v1/recipes/r/results").await.is(200).body["variants"].take();
-    node.put("/v1/recipes/r", variants([3, 2, 1])).await.is(201);
-    announce(&node, "e1", json!({})).await;
-    let sizes = Vec::from_iter(column(&results().await, "users").iter().filter_map(Value::as_u64));
-    assert!(sizes.iter().zip([300, 200, 100]).all(|(size, share)| size.abs_diff(share) < 40), "{sizes:?}");
-    node.put("/v1/recipes/r", variants([1, 1, 50])).await.is(200);
-    announce(&node, "e2", json!({})).await;
-    assert_eq!(column(&results().await, "users"), sizes);
-    assert_eq!(column(&results().await, "sends"), [2 * sizes[0], 2 * sizes[1], 0]);
-
-    let mut by_variant = std::collections::BTreeMap::new();
-    for user in &shoppers[..60] {
-        by_variant.insert(why(&node, "e2", user).await.body["variant"].as_str().unwrap().to_owned(), user);
-    }
-    let (user, held) = (by_variant["a"], by_variant["held"]);
-    why(&node, "e1", held).await.has(json!({"outcome": "holdout"}));
-    let message = inbox(&node, user).await[0]["id"].as_str().unwrap().to_owned();
-    for _ in 0..2 {
-        assert!(
-            node.act(&format!("/v1/users/{user}/messages/{message}/click")).await.is(200).body["clicked_at"]
-                .is_string()
-        );
-    }
-    node.act(&format!("/v1/users/{held}/messages/{message}/click")).await.is(404);
-    for (user, id, coupons) in [(user, "1", &["c"][..]), (user, "2", &["c"]), (held, "1", &[])] {
-        node.place(user, id, order(coupons)).await.is(201);
-    }
-    let expected =
-        |used| json!({"variants": [{"clicks": 1, "coupons_used": used, "buyers": 1}, {"buyers": 0}, {"buyers": 1}]});
-    node.shows("/v1/recipes/r/results", expected(2)).await;
-    node.act(&format!("/v1/users/{user}/orders/2/cancel")).await.is(200);
-    node.shows("/v1/recipes/r/results", expected(1)).await;
-    let rate = results().await[0]["click_through_rate"].take();
-    assert!(rate["rate"] == 0.5 / sizes[0] as f64 && rate["low"].as_f64() < rate["rate"].as_f64(), "{rate}");
-
-    node.put("/v1/recipes/r", variants([0, 1, 0])).await.is(200);
-    announce(&node, "e3", json!({})).await;
-    assert_eq!(results().await[1]["users"], 600);
-    for user in &shoppers[..60] {
-        node.place(user, "after the move", order(&[])).await.is(201);
-    }
-    node.shows("/v1/recipes/r/results", json!({"variants": [{"buyers": 1}, {"buyers": 60}, {"buyers": 1}]})).await;
-}
-
-#[tokio::test(flavor = "multi_thread")]
-async fn fatigue_is_exact_under_parallel_events_on_a_shaky_cluster() {
-    let deployment = Deployment::new();
-    let (nodes, shoppers) = (deployment.cluster(["a", "b", "c"]).await, users(30));
-    follow(&nodes[0], &shoppers, "s1").await;
-    for service in ["deals", "tips", "alerts"] {
-        nodes[0]
-            .put(&format!("/v1/recipes/{service}"), recipe(json!([push("Hello")]), json!({"on": service})))
-            .await
-            .is(201);
-    }
-    let cap = |max| json!({"max": max, "per_seconds": 3_600});
-    let joint = json!([{"services": ["deals", "tips"], "max": 3, "per_seconds": 3_600}]);
-    nodes[1].put("/v1/fatigue", json!({"user": cap(9), "sender": cap(2), "services": joint})).await.is(200);
-    nodes.iter().for_each(|node| node.faults.set_rate(0.03));
-    let wave = async |name: &str, event: fn(usize) -> Value, messages: usize, reason: &str| {
-        let ids = Vec::from_iter((0..12).map(|nth| format!("{name}{nth}")));
-        join_all(ids.iter().enumerate().map(|(nth, id)| announce(&nodes[nth % 3], id, event(nth)))).await;
-        for user in &shoppers {
-            assert_eq!(inbox(&nodes[2], user).await.as_array().unwrap().len(), messages, "{name}: {user}");
-        }
-        assert!(nodes[0].get("/v1/users/u0/outcomes?limit=12").await.body.to_string().contains(reason));
-    };
-    wave("joint", |nth| json!({"kind": (["deals", "tips"][nth % 2])}), 3, "service_fatigue").await;
-    wave("sender", |nth| json!({"kind": "alerts", "sender": nth % 2}), 7, "sender_fatigue").await;
-    wave("all", |_| json!({"kind": "alerts"}), 9, "user_fatigue").await;
-    nodes[0].clock.advance(Duration::from_secs(3_601));
-    wave("later", |_| json!({"kind": "alerts"}), 18, "user_fatigue").await;
-    nodes[0]
-        .get("/v1/recipes/alerts/results")
-        .await
-        .has(json!({"variants": [{"sends": 15 * 30, "fatigued": 21 * 30}]}));
 }
 
 #[tokio::test]
