@@ -29,6 +29,9 @@ pub struct Options {
     /// Posted through a source with a schema and a mapping, four for each new delivery
     #[arg(long, default_value = "1M", value_parser = positive_count)]
     events: u64,
+    /// Events a second. They are then posted once more, as fast as they are taken
+    #[arg(long, default_value = "20000", value_parser = positive_count)]
+    rate: u64,
     /// Skip the import, which an earlier run has made
     #[arg(long)]
     no_import: bool,
@@ -38,7 +41,7 @@ pub struct Options {
 }
 
 /// Fails unless every request succeeds, and every delivery is found.
-pub async fn run(Options { target, deliveries, events, no_import, duration }: Options) -> Result<bool> {
+pub async fn run(Options { target, deliveries, events, rate, no_import, duration }: Options) -> Result<bool> {
     let (api, now) = (target.reach().await?, crate::now());
     if !no_import {
         let mut took = Duration::ZERO;
@@ -59,13 +62,19 @@ pub async fn run(Options { target, deliveries, events, no_import, duration }: Op
         rows.push([what.into()].into_iter().chain(times).collect());
     }
     println!("{}", table::plain([&format!("A page of 50 from {before}"), "p50 ms", "p99 ms", "max ms"], rows));
+    for rate in [rate as f64, f64::INFINITY] {
+        time_posting(&api, events, rate).await?;
+    }
+    Ok(true)
+}
 
-    let (is_done, mut lags) = (AtomicBool::new(false), Vec::new());
-    let posting = async { post_events(&api, events).await.inspect(|_| is_done.store(true, Relaxed)) };
+async fn time_posting(api: &Api, events: u64, rate: f64) -> Result<()> {
+    let (before, is_done, mut lags) = (total(api).await?, AtomicBool::new(false), Vec::new());
+    let posting = async { post_events(api, events, rate).await.inspect(|_| is_done.store(true, Relaxed)) };
     let probing = async {
         loop {
             let is_last = is_done.load(Relaxed);
-            lags.push(probe(&api).await?);
+            lags.push(probe(api).await?);
             if is_last {
                 return anyhow::Ok(());
             }
@@ -73,10 +82,10 @@ pub async fn run(Options { target, deliveries, events, no_import, duration }: Op
         }
     };
     let (posted, ()) = tokio::try_join!(posting, probing)?;
-    let (found, expected) = (total(&api).await?, before + posted + lags.len() as u64);
+    let (found, expected) = (total(api).await?, before + posted + lags.len() as u64);
     report_times("Meanwhile, from posting an event to finding it", lags);
     ensure!(found == expected, "{found} deliveries are found instead of {expected}");
-    Ok(true)
+    Ok(())
 }
 
 async fn total(api: &Api) -> Result<u64> {
@@ -93,7 +102,7 @@ async fn probe(api: &Api) -> Result<Duration> {
 }
 
 /// Returns the number of deliveries.
-async fn post_events(api: &Api, events: u64) -> Result<u64> {
+async fn post_events(api: &Api, events: u64, rate: f64) -> Result<u64> {
     let (name, now, count) = (&measure::fresh_name("live"), crate::now(), events.div_ceil(parcels::LIVE_STEPS));
     api.call(Method::PUT, &["delivery-sources", name], Some(&parcels::source())).await?;
     let firsts = Vec::from_iter((0..count).step_by(EVENTS_A_REQUEST as usize));
@@ -108,7 +117,12 @@ async fn post_events(api: &Api, events: u64) -> Result<u64> {
         steps.flat_map(|(firsts, step)| firsts.iter().map(move |&first| body(first, step))).collect()
     });
     let (path, started) = (&["delivery-sources", name, "events"], Instant::now());
-    let posts = stream::iter(bodies).map(|body| api.post_lines(path, body)).buffer_unordered(REQUESTS_AT_ONCE);
+    let post = async |(body, nth): (String, u64)| {
+        tokio::time::sleep_until((started + Duration::from_secs_f64((nth * EVENTS_A_REQUEST) as f64 / rate)).into())
+            .await;
+        api.post_lines(path, body).await
+    };
+    let posts = stream::iter(bodies.into_iter().zip(0..)).map(post).buffer_unordered(REQUESTS_AT_ONCE);
     let accepted = posts.try_fold(0, async |sum, reply| Ok(sum + reply["accepted"].as_u64().unwrap_or(0))).await?;
     report_rate("events were posted", accepted, started.elapsed());
     api.call(Method::DELETE, &["delivery-sources", name], None).await.map(|_| count)
