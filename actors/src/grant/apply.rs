@@ -19,8 +19,8 @@ use std::sync::Arc;
 const WALLETS_A_READ: usize = 128;
 const TRANSACTION_BYTES_AIM: usize = 1 << 20;
 
-/// The lines of one import that name the same user and type, or the messages of a stream that gave one.
-/// Kept only where `per_user` is above 1.
+/// The lines of one import that name the same user and type, where `per_user` is above 1. Or the messages of a
+/// stream that gave one, whatever `per_user` is, since it may be raised before they come again.
 #[derive(Default, Serialize, Deserialize)]
 pub(crate) struct Tally(pub Vec<u64>);
 
@@ -135,7 +135,11 @@ impl Turn {
 impl Round<'_> {
     async fn read_tallies(&mut self, by_user: &[&[GrantItem]]) -> Result<(), StoreError> {
         let tallied = by_user.iter().copied().flatten();
-        let tallied = tallied.filter(|item| item.per_user > 1 && !matches!(item.wanted, Wanted::Count(_)));
+        let tallied = tallied.filter(|item| match item.wanted {
+            Wanted::Count(_) => false,
+            Wanted::Row(_) => item.per_user > 1,
+            Wanted::Message(_) => true,
+        });
         let keys: Vec<_> = tallied.map(|item| layout::job_tally(self.grant, &item.user, item.type_number)).collect();
         let stored = self.transaction.load_many(&keys).await?;
         self.tallies = keys.into_iter().zip(stored).filter_map(|(key, tally)| Some((key, tally?))).collect();
@@ -191,7 +195,7 @@ impl Round<'_> {
 
     /// A message before the last `per_user` gave a coupon that even the archive has deleted.
     fn note_given(&mut self, item: &GrantItem) {
-        if let (Wanted::Message(message), 2..) = (item.wanted, item.per_user) {
+        if let Wanted::Message(message) = item.wanted {
             let key = layout::job_tally(self.grant, &item.user, item.type_number);
             let tally = self.tallies.entry(key.clone()).or_default();
             tally.0.push(message);

@@ -154,6 +154,27 @@ async fn each_message_gives_one_coupon_whatever_else_the_user_has() {
 }
 
 #[tokio::test(flavor = "multi_thread")]
+async fn a_message_that_comes_again_after_per_user_was_raised_gives_nothing() {
+    let kafka = Kafka::new(&[("coupons", "coupons")]);
+    let (server, gift) = (kafka.serve().await, |id| [json!({"user_id": "ayse", "type": id})]);
+    for id in ["raised", "next"] {
+        server.put(&format!("/v1/coupon-types/{id}"), terms(json!({}))).await.is(201);
+    }
+    kafka.send("coupons", gift("raised"));
+    kafka.has_committed("coupons", 1).await;
+    server.patch("/v1/coupon-types/raised", json!({"per_user": 3})).await.is(200);
+    server.end_by(SIGKILL).await;
+    // A new group reads the topic from its start.
+    let file = kafka.folder.path().join("kafka.toml");
+    std::fs::write(&file, format!("group = 'again'\n{}", std::fs::read_to_string(&file).unwrap())).unwrap();
+    kafka.send("coupons", gift("next"));
+    let server = kafka.serve().await;
+    let types = async || column(&server.all("/v1/users/ayse/coupons?limit=9").await, "type");
+    eventually("the next message is taken", async || types().await.contains(&json!("next"))).await;
+    assert_eq!(types().await.len(), 2);
+}
+
+#[tokio::test(flavor = "multi_thread")]
 async fn a_crash_a_rebalance_an_outage_and_a_rewind_lose_and_double_nothing() {
     let (kafka, shoppers) = (Kafka::new(&[("gifts", "coupons")]), users(2_000));
     let mut server = kafka.serve().await;
