@@ -4,7 +4,7 @@ use crate::node::{BULK_PATIENCE, PATIENCE};
 use crate::webhook::{self, Endpoint};
 use crate::{Destination, Error, Incoming, Listing, Node, PageRequest, batches, layout};
 use bytes::Bytes;
-use kupon_domain::{Id, Timestamp};
+use kupon_domain::{Id, Timestamp, erasure::Erased};
 use kupon_store::{KeyRange, StoreError, Transaction, Urgency, VALUE_BYTES_MAX, record::Record, trash, tuple::pack};
 use serde::{Deserialize, Serialize};
 use std::time::{Duration, Instant};
@@ -14,6 +14,7 @@ const RETENTION: Duration = Duration::from_secs(30 * 24 * 3_600);
 const HEAD_BYTES_MAX: usize = 65 << 10;
 /// What one transaction has room for.
 const BODY_BYTES_MAX: usize = 8_000_000;
+const OF_WEBHOOK: u16 = 0;
 const REASON_CHARS_MAX: usize = 1_000;
 const REPLAYED_A_ROUND: usize = 500;
 const REPLAY_DURATION: Duration = Duration::from_secs(5);
@@ -58,7 +59,7 @@ pub struct Replay {
 impl Origin {
     fn name(&self) -> (u16, &str) {
         match self {
-            Self::Webhook { name, .. } => (0, name),
+            Self::Webhook { name, .. } => (OF_WEBHOOK, name),
             Self::Source(id) => (1, id),
             Self::Topic(id) => (2, id),
         }
@@ -91,9 +92,29 @@ impl DeadLetter {
         transaction.save(key, &Self { body, ..self.clone() });
     }
 
-    fn delete(&self, transaction: &Transaction, origin: &Origin) {
-        let (key, rest) =
-            (layout::dead_letter(origin.name(), &self.id), layout::dead_letter_rest(origin.name(), &self.id));
+    /// With the part of its body that is kept apart.
+    async fn complete(&self, transaction: &Transaction, origin: (u16, &str)) -> Result<Bytes, StoreError> {
+        if self.bytes <= self.body.len() {
+            return Ok(self.body.clone());
+        }
+        let rest = transaction.scan(KeyRange::extending(&layout::dead_letter_rest(origin, &self.id))).await?;
+        Ok(self.body.iter().chain(rest.iter().flat_map(|(_, chunk)| &chunk[..])).copied().collect())
+    }
+
+    /// Deletes the letter at `key` if it is about one of them.
+    pub(crate) async fn erase(&self, transaction: &Transaction, key: &[u8], erased: &Erased) -> Result<(), StoreError> {
+        let (kind, name) = layout::parse_dead_letter(key)?;
+        let body = self.complete(transaction, (kind, &name)).await?;
+        let is_named =
+            if kind == OF_WEBHOOK { erased.is_in_envelope(&body) } else { erased.is_in_message(&body, self.at) };
+        if is_named {
+            self.delete(transaction, (kind, &name));
+        }
+        Ok(())
+    }
+
+    fn delete(&self, transaction: &Transaction, origin: (u16, &str)) {
+        let (key, rest) = (layout::dead_letter(origin, &self.id), layout::dead_letter_rest(origin, &self.id));
         if self.bytes > HEAD_BYTES_MAX {
             trash::unmark(transaction, self.due_millis(), &rest);
             transaction.clear_range(KeyRange::extending(&rest));
@@ -132,7 +153,7 @@ impl Node {
     pub async fn delete_dead_letter(&self, origin: &Origin, id: &Id) -> Result<(), Error> {
         let delete = |transaction: Transaction| async move {
             let stored = transaction.load::<DeadLetter>(&layout::dead_letter(origin.name(), id)).await?;
-            stored.inspect(|letter| letter.delete(&transaction, origin));
+            stored.inspect(|letter| letter.delete(&transaction, origin.name()));
             Ok(())
         };
         Ok(self.store.transact(Urgency::within(PATIENCE), delete).await?)
@@ -163,10 +184,9 @@ impl Node {
     /// Returns how many failed again.
     async fn replay(&self, origin: &Origin, mut letters: Vec<DeadLetter>) -> Result<u64, Error> {
         for letter in letters.iter_mut().filter(|letter| letter.bytes > letter.body.len()) {
-            let range = &KeyRange::extending(&layout::dead_letter_rest(origin.name(), &letter.id));
-            let read = |transaction: Transaction| async move { transaction.scan(range.clone()).await };
-            let rest = self.store.transact(Urgency::within(BULK_PATIENCE), read).await?;
-            letter.body = letter.body.iter().chain(rest.iter().flat_map(|(_, chunk)| &chunk[..])).copied().collect();
+            let head = &*letter;
+            let read = |transaction: Transaction| async move { head.complete(&transaction, origin.name()).await };
+            letter.body = self.store.transact(Urgency::within(BULK_PATIENCE), read).await?;
         }
         let endpoint =
             &if let Origin::Webhook { id, .. } = origin { Some(self.rule::<Endpoint>(id).await?) } else { None };
@@ -188,7 +208,7 @@ impl Node {
             for letter in letters {
                 // In one step, or a message that failed again at once would be deleted with its old self.
                 endpoint.iter().for_each(|it| webhook::post_again(&transaction, it, letter, self.clock.now()));
-                letter.delete(&transaction, origin);
+                letter.delete(&transaction, origin.name());
             }
             Ok(())
         };

@@ -42,6 +42,8 @@ pub enum Conflict {
     FollowRequired,
     NoSpinsLeft,
     Event,
+    NotCancellable,
+    NoSnapshot,
 }
 
 impl Error {

@@ -5,7 +5,7 @@ use kupon_domain::demand::targeting::Goods;
 use kupon_domain::order::{Order, OrderStatus};
 use kupon_domain::statistics::{Figures, Scope};
 use kupon_domain::trigger::{VariantNumber, is_news};
-use kupon_domain::{Currency, Id, Money, Timestamp, catalog::Product, wallet::GrantId};
+use kupon_domain::{Currency, Id, Money, Timestamp, catalog::Product, erasure::nobody, wallet::GrantId};
 use kupon_store::{log::Log, record::Record};
 use serde::{Deserialize, Serialize};
 
@@ -69,6 +69,7 @@ pub(crate) enum Event {
         type_number: TypeNumber,
         ends_at: Timestamp,
     },
+    Erased,
 }
 
 #[derive(Debug, Clone, Serialize, Deserialize)]
@@ -125,6 +126,33 @@ impl Event {
             dearer => {
                 dearer.filter(|_| is_recent).map(|before| Self::PriceDropped { product: news(), was: before.price })
             }
+        }
+    }
+
+    /// Keeps its place in the entry, from which later events have their ids.
+    pub fn erase(&mut self, is_erased: impl Fn(&Id) -> bool) {
+        match self {
+            Self::Issued { coupons, .. } => {
+                for (user, given) in coupons.iter_mut().filter(|(user, _)| is_erased(user)) {
+                    *user = nobody();
+                    given.iter_mut().for_each(|(_, count)| *count = 0);
+                }
+            }
+            Self::Order { user, .. }
+            | Self::Refund { user, .. }
+            | Self::Won { user, .. }
+            | Self::Bought { user, .. }
+            | Self::Followed { user, .. }
+            | Self::Expiring { user, .. } => {
+                if is_erased(user) {
+                    *self = Self::Erased;
+                }
+            }
+            Self::Counted { .. }
+            | Self::Redeemed { .. }
+            | Self::Listed(_)
+            | Self::PriceDropped { .. }
+            | Self::Erased => {}
         }
     }
 

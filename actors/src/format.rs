@@ -20,6 +20,10 @@ const ORDER_BYTES_A_STEP: usize = 500_000;
 pub(crate) async fn prepare(store: &Store, clock: &Clock, config: &Config) -> Result<(), StartError> {
     let urgency = || Urgency::within(PATIENCE).at(Priority::Control);
     let read = |transaction: Transaction| async move { transaction.load::<u32>(&layout::format()).await };
+    let is_restoring = |transaction: Transaction| async move { transaction.get(&layout::restoring()).await };
+    if store.transact(urgency(), is_restoring).await?.is_some() {
+        return Err(StartError::HalfRestored);
+    }
     let is_earlier = |stored: Option<u32>| stored.is_some_and(|stored| stored < FORMAT_VERSION);
     if config.peering.is_some() && is_earlier(store.transact(urgency(), read).await?) {
         // They could not read what this release writes, and would take orders that a migration has passed.
@@ -61,7 +65,7 @@ async fn count_orders(transaction: &Transaction, clock: &Clock) -> Result<bool, 
     let (mut sales, mut interests, mut bytes) = (Vec::new(), Interests::default(), 0);
     transaction.clear(layout::uncounted_orders());
     for (key, head) in page.pairs {
-        if let Some(user) = layout::user_of_order(&key) {
+        if let Some((user, _)) = layout::parse_order(&key) {
             let Stored::<Order>(order) = transaction.snapshot().complete(&key, &head).await?;
             sales.extend(Sale::of_order(&order, None));
             goods_bought(&order, None).iter().for_each(|goods| interests.note_purchase(&user, order.placed_at, goods));

@@ -11,7 +11,7 @@ use crate::shard::Shards;
 use crate::supervisor::Supervisor;
 use crate::terms::Terms;
 use crate::trigger::{self, Bells};
-use crate::{Clock, Error, FORMAT_VERSION, Settings, format, housekeeping, job, statistics, webhook};
+use crate::{Clock, Error, FORMAT_VERSION, Settings, erasure, format, housekeeping, job, ledger, statistics, webhook};
 use arc_swap::ArcSwap;
 use kupon_cluster::{Cluster, JoinError};
 use kupon_store::{Store, StoreError};
@@ -46,6 +46,8 @@ pub enum StartError {
     NewerFormat(u32),
     #[error("the store has to be brought to format {FORMAT_VERSION}; first stop the nodes of the earlier release: {0}")]
     EarlierReleaseRuns(String),
+    #[error("a restore into this store has not finished; wait for it, or run it again")]
+    HalfRestored,
     #[error(transparent)]
     Join(#[from] JoinError),
     #[error(transparent)]
@@ -101,7 +103,7 @@ impl Node {
             catalog::store_half_life(&store, half_life).await?;
         }
         // Terms load before the node joins, so that it is given no shard that it cannot serve.
-        let terms = Terms::load(store.clone(), settings.admin_key.as_ref()).await?;
+        let terms = Terms::load(store.clone(), &settings).await?;
         let cluster = Cluster::join(store.clone(), config).await?;
         let (supervisor, _) = Actor::spawn(None, Supervisor, cluster.clone()).await?;
         let node = Self(Arc::new(Parts {
@@ -130,6 +132,8 @@ impl Node {
         node.spawn(job::dispatch(node.clone()));
         node.spawn_bulk(archive::sweep_forever(node.clone()));
         node.spawn_bulk(statistics::digest_forever(node.clone()));
+        node.spawn_bulk(ledger::index_forever(node.clone()));
+        node.spawn_bulk(erasure::sweep_forever(node.clone()));
         catalog::start(&node);
         delivery::start(&node);
         trigger::start(&node);

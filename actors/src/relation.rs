@@ -82,6 +82,11 @@ impl Node {
         self.store.transact(Urgency::within(BULK_PATIENCE).at(Priority::Cleanup), delete).await
     }
 
+    /// Leaves no sign of it, unlike a deletion.
+    pub(crate) fn erase_relation(&self, transaction: &Transaction, relation: &Relation) {
+        self.replace_relation(transaction, &relation.tie, Some(relation), None);
+    }
+
     /// Writes of one tie stand together. Returns each tie's relation before and after.
     async fn write_relations(
         &self,

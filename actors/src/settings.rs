@@ -10,6 +10,8 @@ pub struct Settings {
     pub clock: Clock,
     /// An admin key that is accepted without being stored.
     pub admin_key: Option<Secret>,
+    /// Requests a second, for each key that has no limit of its own and is no admin's.
+    pub rate_limit: Option<std::num::NonZeroU32>,
     pub cache_bytes_max: usize,
     pub cache_idle_max: Duration,
     /// For orders, and separately for loads of cold wallets.
@@ -42,6 +44,7 @@ impl Default for Settings {
         Self {
             clock: Clock::default(),
             admin_key: None,
+            rate_limit: None,
             cache_bytes_max: 1 << 30,
             cache_idle_max: Duration::from_secs(30 * 60),
             requests_waiting_max: 4_096,

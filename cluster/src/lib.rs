@@ -15,7 +15,7 @@ mod view;
 
 pub use admin::{AdminError, Move};
 pub use peer::CallError;
-pub use records::{Epoch, Member, ShardId, Tenure};
+pub use records::{Epoch, Member, ShardId, Tenure, is_about_nodes};
 pub use view::{NodeState, View, running_members};
 
 use async_trait::async_trait;

@@ -76,11 +76,25 @@ pub(crate) struct Plan {
 #[derive(Debug, Clone, Default, Serialize, Deserialize)]
 pub(crate) struct Drained(pub std::collections::BTreeSet<String>);
 
+/// Issues the nodes' certificates.
+#[derive(Clone, Serialize, Deserialize)]
+pub(crate) struct Authority {
+    pub key: Vec<u8>,
+    pub certificate: Vec<u8>,
+}
+
+impl Record for Authority {}
 impl Record for Member {}
 impl Record for Beat {}
 impl Record for Ownership {}
 impl Record for Plan {}
 impl Record for Drained {}
+
+/// Whether a key is about the nodes that run now, and so no part of a backup.
+pub fn is_about_nodes(key: &[u8]) -> bool {
+    // The rest is packed only for the few keys that start so.
+    key.get(1..).is_some_and(|text| text.starts_with(b"cluster\0")) && key != plan_key() && !ownerships().contains(key)
+}
 
 pub(crate) fn members() -> KeyRange {
     KeyRange::under(&("cluster", "member"))
@@ -112,4 +126,26 @@ pub(crate) fn drained_key() -> Key {
 
 pub(crate) fn authority_key() -> Key {
     pack(&("cluster", "authority"))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use kupon_store::record::encode;
+
+    #[test]
+    fn keys_and_records_keep_their_bytes() {
+        let member = Member { name: "a".into(), incarnation: 7, zone: Some("z".into()), address: None, leaving: true };
+        let beat = Beat { incarnation: 7, count: 300, lease_duration: Duration::from_millis(3_001) };
+        let records = [
+            (member_key("a"), encode(&member)),
+            (beat_key("a"), encode(&beat)),
+            (ownership_key(ShardId(300)), encode(&Ownership { epoch: Epoch(2), owner: Some(7) })),
+            (plan_key(), encode(&Plan { nodes: vec!["a".into()], targets: vec![0, 0] })),
+            (drained_key(), encode(&Drained(["a".into()].into()))),
+            (authority_key(), encode(&Authority { key: vec![1], certificate: vec![2] })),
+        ];
+        let lines = records.map(|(key, value)| format!("{} = {}\n", key.escape_ascii(), value.escape_ascii()));
+        insta::assert_snapshot!(lines.concat());
+    }
 }

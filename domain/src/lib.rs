@@ -4,9 +4,11 @@
 
 pub mod basket;
 pub mod catalog;
+pub mod cost;
 pub mod coupon_type;
 pub mod delivery;
 pub mod demand;
+pub mod erasure;
 pub mod group;
 mod id;
 mod invalid;

@@ -60,6 +60,12 @@ impl WheelSpec {
     }
 }
 
+impl Spins {
+    pub fn is_first_today(self) -> bool {
+        self.count == 1
+    }
+}
+
 impl Wheel {
     /// `None` if the user has no spin left today.
     pub fn one_more(&self, earlier: Option<Spins>, now: Timestamp) -> Option<Spins> {

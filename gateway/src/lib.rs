@@ -8,5 +8,5 @@ mod kafka;
 mod server;
 
 pub use api::{openapi, price_as_json};
-pub use http::connections::{CONNECTIONS_DEFAULT, listen, make_room_for_files, serve};
+pub use http::connections::{CONNECTIONS_DEFAULT, Policy, listen, make_room_for_files, serve};
 pub use server::Server;

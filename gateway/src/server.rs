@@ -1,7 +1,7 @@
 //! Serves one node over HTTP, and stops it without failing a request.
 
-use crate::api;
 use crate::http::{connections, observe};
+use crate::{Policy, api};
 use kupon_actors::Node;
 use std::{io, net::SocketAddr, time::Duration};
 use tokio::net::TcpListener;
@@ -20,13 +20,13 @@ pub struct Server {
 
 impl Server {
     pub fn start(node: Node, listener: TcpListener) -> io::Result<Self> {
-        Self::start_limited(node, listener, connections::CONNECTIONS_DEFAULT)
+        Self::start_with(node, listener, Policy::default())
     }
 
-    pub fn start_limited(node: Node, listener: TcpListener, connections_max: u32) -> io::Result<Self> {
+    pub fn start_with(node: Node, listener: TcpListener, policy: Policy) -> io::Result<Self> {
         let (address, leaving, closing) = (listener.local_addr()?, CancellationToken::new(), CancellationToken::new());
         let router = api::router(node.clone(), leaving.clone());
-        let serving = tokio::spawn(connections::serve(listener, router, connections_max, closing.clone()));
+        let serving = tokio::spawn(connections::serve(listener, router, policy, closing.clone()));
         tokio::spawn(closing.clone().run_until_cancelled_owned(observe::fold_histograms()));
         Ok(Self { node, address, leaving, closing, serving })
     }

@@ -18,6 +18,7 @@ pub mod pricing;
 pub mod recompute;
 pub mod replay;
 pub mod seed;
+pub mod soak;
 mod table;
 pub mod targeting;
 pub mod triggers;

@@ -1,7 +1,7 @@
 use clap::Parser;
 use loadtest::{
-    baselines, black_friday, catalog, chaos, compare, deliveries, measure, pricing, recompute, replay, seed, targeting,
-    triggers,
+    baselines, black_friday, catalog, chaos, compare, deliveries, measure, pricing, recompute, replay, seed, soak,
+    targeting, triggers,
 };
 use std::process::ExitCode;
 
@@ -36,6 +36,8 @@ enum Command {
     Replay(replay::Options),
     /// Start a cluster on this host, break it under checkout load, and audit what happened
     Chaos(chaos::processes::Options),
+    /// Start Kupon on this host with short retentions, keep a steady load on it, and see what keeps growing
+    Soak(soak::Options),
     /// What `compare` starts
     #[command(hide = true)]
     Baseline(baselines::Options),
@@ -58,6 +60,7 @@ async fn main() -> ExitCode {
             Command::Pricing => pricing::run(),
             Command::Replay(options) => replay::run(options).await,
             Command::Chaos(options) => chaos::processes::run(options).await,
+            Command::Soak(options) => soak::run(options).await,
             Command::Baseline(options) => baselines::run(options).await,
         }
     };

@@ -138,7 +138,7 @@ async fn a_stall_counts_against_every_request_that_fell_due_during_it() {
     tokio::spawn(kupon::serve(
         listener,
         axum::Router::new().route("/stall", stall).fallback(async || "{}"),
-        9,
+        Default::default(),
         Default::default(),
     ));
     let line = |at: u8| {
@@ -167,7 +167,12 @@ async fn the_audit_notices_a_lost_order_a_coupon_used_twice_and_a_short_ledger()
             _ => (StatusCode::OK, Json(order)),
         }
     };
-    tokio::spawn(kupon::serve(listener, axum::Router::new().fallback(careless_shop), 99, Default::default()));
+    tokio::spawn(kupon::serve(
+        listener,
+        axum::Router::new().fallback(careless_shop),
+        Default::default(),
+        Default::default(),
+    ));
     let line = |id| format!("{}\n", json!({"at": 0, "method": "PUT", "path": format!("/v1/users/u/orders/{id}")}));
     std::fs::write(folder.path().join("r.ndjson"), ["a", "b", "lost"].map(line).concat()).unwrap();
     let (succeeded, printed) =

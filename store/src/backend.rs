@@ -41,6 +41,8 @@ pub(crate) struct Commit {
     pub writes: BTreeMap<Key, Write>,
     /// Each key is completed by the commit's ten-byte versionstamp and its two-byte position here.
     pub appends: Vec<(Key, Bytes)>,
+    /// No later commit has a lower version.
+    pub version_min: u64,
 }
 
 #[derive(Debug, Clone)]
@@ -53,6 +55,11 @@ pub(crate) enum Write {
 #[async_trait]
 pub(crate) trait Backend: Send + Sync {
     async fn begin(&self, priority: Priority) -> Result<Box<dyn Snapshot>, StoreError>;
+
+    /// A snapshot to read for any length of time, if the engine has such.
+    fn freeze(&self) -> Option<Box<dyn Snapshot>> {
+        None
+    }
 
     /// The cause, once the engine has failed in a way that only a restart mends.
     fn failure(&self) -> Option<String> {
@@ -71,7 +78,7 @@ pub(crate) trait Snapshot: Send + Sync {
 
 impl Commit {
     pub fn is_read_only(&self) -> bool {
-        self.writes.is_empty() && self.appends.is_empty() && self.ranges_cleared.is_empty()
+        self.writes.is_empty() && self.appends.is_empty() && self.ranges_cleared.is_empty() && self.version_min == 0
     }
 
     /// As FoundationDB counts: a key also stands twice in the conflict range that it makes.

@@ -143,6 +143,10 @@ impl Backend for Faulty {
         Ok(Box::new(FaultySnapshot { inner, priority, faults: self.faults.clone() }))
     }
 
+    fn freeze(&self) -> Option<Box<dyn Snapshot>> {
+        self.inner.freeze()
+    }
+
     fn failure(&self) -> Option<String> {
         self.inner.failure()
     }

@@ -19,6 +19,8 @@ use std::path::PathBuf;
 use std::sync::{Arc, OnceLock};
 
 const ACTIVE_REGION_KEY: &[u8] = b"\xFF/primaryDatacenter";
+/// What `fdbcli advanceversion` and `fdbrestore` set. The cluster then goes through a recovery.
+const VERSION_MIN_KEY: &[u8] = b"\xFF/minRequiredCommitVersion";
 const PAGE_BYTES_MAX: usize = 1 << 20;
 const TRANSACTION_TOO_OLD: i32 = 1007;
 const NOT_COMMITTED: i32 = 1020;
@@ -136,6 +138,10 @@ impl FdbSnapshot {
 
     fn stage(&self, commit: Commit) -> FdbResult<()> {
         let transaction = &self.transaction;
+        if commit.version_min > 0 {
+            transaction.set_option(TransactionOption::AccessSystemKeys)?;
+            transaction.set(VERSION_MIN_KEY, &commit.version_min.to_le_bytes());
+        }
         for key in commit.keys_read.iter().map(|key| self.full(key)) {
             transaction.add_conflict_range(&key, &successor(&key), ConflictRangeType::Read)?;
         }

@@ -10,6 +10,11 @@ pub struct KeyRange {
 }
 
 impl KeyRange {
+    /// Every key that a transaction can write.
+    pub fn all() -> Self {
+        Self::extending(&[])
+    }
+
     /// Every key that continues the tuple `prefix`.
     pub fn under(prefix: &impl TuplePack) -> Self {
         Self::extending(&foundationdb_tuple::pack(prefix))

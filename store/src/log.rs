@@ -76,8 +76,18 @@ impl Cursor {
         Self(stamp)
     }
 
-    fn of(key: &[u8]) -> Self {
+    /// That of a key which was appended.
+    pub fn of(key: &[u8]) -> Self {
         Self(key.last_chunk().copied().unwrap_or_default())
+    }
+
+    /// The other way round.
+    pub fn under(self, prefix: &[u8]) -> Key {
+        [prefix, &pack(&(crate::tuple::Versionstamp::from(self.0),))].concat()
+    }
+
+    pub fn bytes(self) -> [u8; 12] {
+        self.0
     }
 }
 
@@ -145,7 +155,7 @@ impl<E: Record> Log<E> {
     }
 
     fn entry_key(&self, cursor: Cursor) -> Key {
-        pack(&("log", self.name, "entries", crate::tuple::Versionstamp::from(cursor.0)))
+        cursor.under(&self.key("entries"))
     }
 
     /// The event must fit in one value.
@@ -158,8 +168,41 @@ impl<E: Record> Log<E> {
         transaction.append(&self.key("entries"), encoded);
     }
 
+    pub fn entries(&self) -> KeyRange {
+        KeyRange::extending(&self.key("entries"))
+    }
+
+    /// Changes a stored entry, for an erasure. It must not grow past one value.
+    pub fn rewrite(
+        &self,
+        transaction: &Transaction,
+        key: &[u8],
+        stored: &[u8],
+        edit: impl FnOnce(&mut E),
+    ) -> Result<(), StoreError> {
+        let mut entry = record::decode::<Entry<E>>(stored)?;
+        edit(&mut entry.event);
+        let encoded = record::encode(&entry);
+        if encoded != stored {
+            transaction.add(self.key("bytes"), encoded.len() as i64 - stored.len() as i64);
+            transaction.set(key.into(), encoded);
+        }
+        Ok(())
+    }
+
+    /// Whether a reader at `cursor` has had every entry up to `last`.
+    pub async fn is_read_through(
+        &self,
+        transaction: &Transaction,
+        cursor: Cursor,
+        last: Cursor,
+    ) -> Result<bool, StoreError> {
+        let next = transaction.snapshot().range(&self.entries().after(&self.entry_key(cursor)), 1).await?;
+        Ok(next.pairs.iter().all(|(key, _)| Cursor::of(key) > last))
+    }
+
     pub async fn read(&self, transaction: &Transaction, after: Cursor, limit: usize) -> Result<Reading<E>, StoreError> {
-        let range = KeyRange::extending(&self.key("entries")).after(&self.entry_key(after));
+        let range = self.entries().after(&self.entry_key(after));
         let (transaction, trimmed_key) = (transaction.snapshot(), self.key("trimmed"));
         let (trimmed, page) =
             futures::try_join!(transaction.load::<Cursor>(&trimmed_key), transaction.range(&range, limit))?;
@@ -192,7 +235,7 @@ impl<E: Record> Log<E> {
         let round = |transaction: Transaction| async move {
             // Two trimmers conflict on this key; appenders conflict with neither.
             let trimmed = transaction.load::<Cursor>(&self.key("trimmed")).await?.unwrap_or_default();
-            let range = KeyRange::extending(&self.key("entries")).after(&self.entry_key(trimmed));
+            let range = self.entries().after(&self.entry_key(trimmed));
             let mut bytes = self.bytes(&transaction).await?;
             let page = transaction.snapshot().range(&range, TRIM_ENTRIES_MAX).await?;
             for (key, value) in page.pairs {

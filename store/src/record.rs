@@ -8,10 +8,11 @@ use bytes::Bytes;
 use serde::{Serialize, de::DeserializeOwned};
 
 const HEADER_BYTES: usize = 2;
+const ADDED_FIELDS_MAX: usize = 8;
 /// Room for a wallet or an order, so that the buffer seldom has to grow.
 const USUAL_BYTES_MAX: usize = 512;
 /// Sorts after every tuple and before FoundationDB's own keys.
-const OVERFLOW_SPACE: u8 = 0xFE;
+pub const OVERFLOW_SPACE: u8 = 0xFE;
 
 pub trait Record: Serialize + DeserializeOwned {
     const VERSION: u8 = 1;
@@ -42,10 +43,10 @@ pub fn decode<R: Record>(bytes: &[u8]) -> Result<R, StoreError> {
     }
 }
 
-/// For `upgrade`, where version 2 only adds a last field that version 1 takes as `None` or `false`.
+/// For `upgrade`, where version 2 only adds last fields that version 1 takes as `None`, `false`, 0 or empty.
 pub fn decode_version_1<R: Record>(version: u8, payload: &[u8]) -> Result<R, StoreError> {
     if version == 1 {
-        decode_start(&[&[0; HEADER_BYTES], payload, &[0]].concat())
+        decode_start(&[&[0; HEADER_BYTES], payload, &[0; ADDED_FIELDS_MAX]].concat())
     } else {
         Err(unknown_version::<R>(version))
     }
@@ -108,6 +109,12 @@ impl Transaction {
         // One by one, since a range would take in those of longer keys.
         let chunks = 0..(crate::TRANSACTION_BYTES_MAX / VALUE_BYTES_MAX) as u8;
         chunks.for_each(|chunk| self.clear(overflow_key(&key, chunk)));
+        self.clear(key);
+    }
+
+    /// The same for a record that has never been longer than it is with `head`.
+    pub fn clear_stored(&self, key: Key, head: &[u8]) {
+        (0..head.get(1).copied().unwrap_or(0)).for_each(|chunk| self.clear(overflow_key(&key, chunk)));
         self.clear(key);
     }
 

@@ -44,6 +44,26 @@ impl Store {
         Ok(Transaction::new(self.backend.begin(priority).await?))
     }
 
+    /// A transaction that only reads, for any length of time. FoundationDB has none.
+    pub fn freeze(&self) -> Option<Transaction> {
+        self.backend.freeze().map(|snapshot| Transaction::new(snapshot).snapshot())
+    }
+
+    /// For a restore: what is appended from now on must sort after what another store appended up to `version`.
+    pub async fn pass_version(&self, version: u64, urgency: Urgency) -> Result<(), StoreError> {
+        let pass = |transaction: Transaction| async move {
+            let is_past = transaction.read_version() > version;
+            if !is_past {
+                transaction.raise_version(version + 1);
+            }
+            Ok(is_past)
+        };
+        while !self.transact(urgency, pass).await? {
+            sleep(BACKOFF_MAX).await;
+        }
+        Ok(())
+    }
+
     /// The cause, once the store has failed in a way that only a restart mends.
     pub fn failure(&self) -> Option<String> {
         self.backend.failure()

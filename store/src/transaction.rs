@@ -150,6 +150,15 @@ impl Transaction {
         self.shared.pending.lock().appends.push(([prefix, &[TUPLE_VERSIONSTAMP_CODE]].concat(), value.into()));
     }
 
+    pub(crate) fn raise_version(&self, version_min: u64) {
+        self.shared.pending.lock().version_min = version_min;
+    }
+
+    /// Forgets its writes, for a dry run.
+    pub fn discard(&self) {
+        *self.shared.pending.lock() = Commit::default();
+    }
+
     /// Commits once. Most callers want `Store::transact`, which retries and has a deadline.
     pub async fn commit(self) -> Result<(), StoreError> {
         let shared = Arc::into_inner(self.shared).expect("no other handle outlives the transaction's body");

@@ -8,9 +8,7 @@ mod pace;
 mod retire;
 mod sweep;
 
-#[cfg(test)]
-pub(crate) use expiry::Expiring;
-pub(crate) use expiry::{entry_for, file_users};
+pub(crate) use expiry::{Expiring, entry_for, file_users};
 pub(crate) use retire::Retirements;
 pub(crate) use sweep::sweep_forever;
 
@@ -23,14 +21,16 @@ use kupon_store::record::{Record, decode};
 use kupon_store::{KeyRange, Priority, Store, StoreError, Transaction, Urgency};
 use serde::{Deserialize, Serialize};
 use std::{collections::BTreeMap, sync::Arc};
-use tokio::sync::OnceCell;
+use tokio::sync::{Mutex, OnceCell};
 
 const PURGES_A_ROUND: usize = 16;
 const ADVICE: &str = "point the node at the whole archive, or give up what is missing by --adopt-archive";
 
 pub(crate) struct Archive {
-    store: Store,
+    pub(crate) store: Store,
     is_paired: OnceCell<()>,
+    /// Keeps an erasure from deleting parcels between the two snapshots of a backup.
+    pub(crate) deleting: Mutex<()>,
     pace: pace::Pace,
 }
 
@@ -49,7 +49,7 @@ pub struct ArchivedCoupon {
 
 impl Archive {
     pub fn new(store: Store) -> Self {
-        Self { store, is_paired: OnceCell::new(), pace: Default::default() }
+        Self { store, is_paired: OnceCell::new(), deleting: Mutex::new(()), pace: Default::default() }
     }
 
     pub fn failure(&self) -> Option<String> {
@@ -110,12 +110,12 @@ impl Node {
         Ok(&self.archive.store)
     }
 
-    /// So that a wrong one shows at the start. Until one has been used, any will do.
-    async fn check_archive(&self) -> Result<(), Error> {
+    /// So that a wrong one shows at the start. Until one has been used, any will do, and this is `None`.
+    pub(crate) async fn check_archive(&self) -> Result<Option<&Store>, Error> {
         let read = |transaction: Transaction| async move { transaction.get(&layout::archive_name()).await };
         match self.store.transact(Urgency::within(BULK_PATIENCE), read).await? {
-            Some(_) => self.archive_store().await.map(drop),
-            None => Ok(()),
+            Some(_) => self.archive_store().await.map(Some),
+            None => Ok(None),
         }
     }
 

@@ -5,7 +5,7 @@ use super::{Demand, DemandStatus, campaign_id, not_found};
 use crate::grant::digest;
 use crate::layout::{self, Json};
 use crate::node::PATIENCE;
-use crate::{Conflict, Edit, Error, Job, JobKind, Node, Precondition};
+use crate::{Author, Conflict, Edit, Error, JobKind, Node, Precondition};
 use kupon_domain::coupon_type::{CouponType, TypeStatus};
 use kupon_domain::demand::{Approval, DemandTerms, coupons_bought};
 use kupon_domain::limits::{AUDIENCE_MAX, ISSUE_USERS_MAX};
@@ -16,9 +16,8 @@ const REASON_CHARS_MAX: usize = 2_000;
 
 fn check_version(demand: &Demand, read: Option<Precondition>) -> Result<(), Error> {
     match (read, demand.version) {
-        (Some(precondition), version) => {
-            Edit { precondition, by_seller: None }.check_version(&format!("demand {:?}", demand.id), Some(version))
-        }
+        (Some(precondition), version) => Edit { precondition, by_seller: None, author: Author::default() }
+            .check_version(&format!("demand {:?}", demand.id), Some(version)),
         // A demand that never changed has only one version that CRM can have read.
         (None, 1) => Ok(()),
         (None, version) => {
@@ -64,6 +63,7 @@ impl Node {
         id: &Id,
         mut approval: Approval,
         read: Option<Precondition>,
+        author: &Author,
     ) -> Result<(Demand, DemandTerms), Error> {
         check_audience(&mut approval)?;
         let ((demand, terms), fingerprint) = (self.demand(id).await?, digest(&approval));
@@ -71,7 +71,7 @@ impl Node {
             return Ok((demand, terms));
         }
         let mut upload = self.begin_upload();
-        let mut job = Job::new(JobKind::Demand, None, upload.file(), self.clock.now());
+        let mut job = self.new_job(JobKind::Demand, author);
         let approved = terms.clone().approved(&campaign_id(job.id), &approval)?;
         if approved.status(self.clock.now()) == TypeStatus::Expired {
             return Err(Invalid::value("terms.ends_at", "has passed; the seller can change it").into());
@@ -97,7 +97,9 @@ impl Node {
                 Ok(false) => return Ok(Err(Error::Overloaded("jobs".into()))),
                 repeat_or_refusal => return Ok(repeat_or_refusal.map(|_| demand)),
             }
+            let before = demand.clone();
             (demand.status, demand.approval) = (DemandStatus::Issuing, Some((job.id, fingerprint)));
+            self.audit(&transaction, author, before.decided(&demand));
             transaction.save(layout::demand(id), &demand);
             transaction.save(layout::commission(job.id), commission);
             Ok(Ok(demand))
@@ -129,6 +131,7 @@ impl Node {
         id: &Id,
         reason: Option<String>,
         read: Option<Precondition>,
+        author: &Author,
     ) -> Result<(Demand, DemandTerms), Error> {
         if reason.as_ref().is_some_and(|reason| reason.chars().count() > REASON_CHARS_MAX) {
             return Err(Invalid::value("reason", format!("the limit is {REASON_CHARS_MAX} characters")).into());
@@ -145,8 +148,14 @@ impl Node {
             }
         };
         let reject = |transaction: Transaction| async move {
-            let outcome = decide(super::read(&transaction, id).await?);
-            Ok(outcome.inspect(|(demand, _)| transaction.save(layout::demand(id), demand)))
+            let stored = super::read(&transaction, id).await?;
+            let (before, outcome) = (stored.as_ref().map(|(demand, _)| demand.clone()), decide(stored));
+            if let (Some(before @ Demand { status: DemandStatus::Requested, .. }), Ok((demand, _))) = (before, &outcome)
+            {
+                self.audit(&transaction, author, before.decided(demand));
+                transaction.save(layout::demand(id), demand);
+            }
+            Ok(outcome)
         };
         self.store.transact(Urgency::within(PATIENCE), reject).await?
     }

@@ -39,7 +39,9 @@ impl Node {
         let read = |transaction: Transaction| async move { transaction.load::<Commission>(key).await };
         let commission = self.store.transact(Urgency::within(BULK_PATIENCE), read).await?.ok_or_else(Error::moved)?;
         let (node, terms) = (self.clone(), CouponType::new(campaign_id(job.id), commission.terms.0)?);
-        let entry = self.at_full_priority(async move { node.make_campaign(terms, commission.budget).await }).await?;
+        let edit = Edit { precondition: Precondition::Absent, by_seller: None, author: job.author.clone() };
+        let entry =
+            self.at_full_priority(async move { node.make_campaign(terms, commission.budget, edit).await }).await?;
         let Some(size) = commission.audience_size.filter(|_| job.bytes() == 0) else {
             return Ok(job.clone());
         };
@@ -59,8 +61,8 @@ impl Node {
         self.store.transact(Urgency::within(BULK_PATIENCE), attach).await?.ok_or_else(Error::moved)
     }
 
-    async fn make_campaign(&self, terms: CouponType, budget: Money) -> Result<Arc<TypeEntry>, Error> {
-        let (id, edit) = (terms.id().clone(), Edit { precondition: Precondition::Absent, by_seller: None });
+    async fn make_campaign(&self, terms: CouponType, budget: Money, edit: Edit) -> Result<Arc<TypeEntry>, Error> {
+        let id = terms.id().clone();
         let caps = Caps { limit: None, budget: Some(budget), currency: Some(terms.spec().currency) };
         unless_made(self.put_group(id.clone(), caps, terms.seller().cloned(), edit.clone()).await)?;
         unless_made(self.put_type(terms, &edit).await)?;
@@ -73,7 +75,8 @@ impl Node {
         let key = layout::demand(&kupon_store::record::decode_start::<Id>(&head)?);
         let status = if job.status == JobStatus::Running { DemandStatus::Issuing } else { DemandStatus::Issued };
         let found_nobody = (status == DemandStatus::Issued && job.bytes() == 0).then(|| NOBODY.into());
-        let reason = job.failure.clone().map(|failure| failure.detail).or(found_nobody);
+        let cancelled = (job.status == JobStatus::Cancelled).then(|| "its job was cancelled".into());
+        let reason = job.failure.clone().map(|failure| failure.detail).or(cancelled).or(found_nobody);
         if let Some(demand) = transaction.load::<Demand>(&key).await? {
             transaction.save(key, &Demand { status, issued: job.accepted, reason, ..demand });
         }

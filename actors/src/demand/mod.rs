@@ -5,14 +5,14 @@ mod decide;
 mod fulfil;
 mod interests;
 
-pub(crate) use interests::Interests;
 #[cfg(test)]
-pub(crate) use {fulfil::Commission, interests::Interest};
+pub(crate) use fulfil::Commission;
+pub(crate) use interests::{Interest, Interests};
 
 use crate::event::{EVENTS, Event};
 use crate::layout::Json;
 use crate::node::PATIENCE;
-use crate::{Conflict, Edit, Error, Listing, Node, PageRequest, Written, layout};
+use crate::{Audited, Conflict, Edit, Error, Listing, Node, PageRequest, Revision, Written, layout};
 use kupon_domain::demand::{DemandSpec, DemandTerms};
 use kupon_domain::statistics::{Figures, Scope};
 use kupon_domain::{Id, Invalid, Money, Timestamp, wallet::GrantId};
@@ -73,6 +73,16 @@ impl Demand {
     /// The id of its type and of its group, once it is approved.
     pub fn campaign(&self) -> Option<Id> {
         self.job().map(campaign_id)
+    }
+
+    fn as_audited(&self, terms: Option<&DemandTerms>) -> serde_json::Value {
+        serde_json::json!({"seller_id": self.seller, "budget": self.budget, "terms": terms, "status": self.status,
+            "reason": self.reason, "job": self.job().map(|job| job.to_string())})
+    }
+
+    /// For an approval or a rejection, which made it `after`.
+    fn decided(&self, after: &Self) -> Revision {
+        Revision::new(Audited::Demand, &self.id, Some(self.as_audited(None)), Some(after.as_audited(None)))
     }
 
     fn closed(&self) -> Error {
@@ -142,8 +152,12 @@ impl Node {
         };
         let (stored_terms, currency) = (&Json(terms), compiled.spec().currency);
         let write = |transaction: Transaction| async move {
-            let outcome = judge(edit, read(&transaction, &next.id).await?, next, &stored_terms.0);
+            let stored = read(&transaction, &next.id).await?;
+            let before = stored.as_ref().map(|(demand, terms)| demand.as_audited(Some(terms)));
+            let outcome = judge(edit, stored, next, &stored_terms.0);
             if let Ok((demand, Written::Created | Written::Changed)) = &outcome {
+                let after = Some(demand.as_audited(Some(&stored_terms.0)));
+                self.audit(&transaction, &edit.author, Revision::new(Audited::Demand, &next.id, before, after));
                 transaction.save(layout::demand(&next.id), demand);
                 transaction.save(layout::demand_terms(&next.id), stored_terms);
             }

@@ -71,7 +71,9 @@ fn of_coupons(place: Place, item: &Item, types: &Types, wants: Wants) -> Vec<Eve
         Item::Issued { grant, coupons } if wants(&own::COUPON_ISSUED) => {
             let via = if VariantNumber::of_grant(*grant).is_some() { "recipe" } else { "issue" };
             let each = coupons.iter().flat_map(|(user, given)| given.iter().map(move |given| (user, given)));
+            // An erasure leaves a count of 0, so that the others keep their ids.
             each.enumerate()
+                .filter(|(_, (_, (_, count)))| *count > 0)
                 .filter_map(|(nth, (user, &(number, count)))| issued(nth, user, number, count, via))
                 .collect()
         }

@@ -1,17 +1,18 @@
 //! Hands the product's own events to the recipes and webhooks that listen, and keeps recipes' results.
 
 use super::{Feed, FeedPage};
-use crate::event::Event as Item;
+use crate::delivery::DELIVERY_CHANGES;
+use crate::event::{EVENTS, Event as Item};
 use crate::rules::{RESULTS, Rules};
 use crate::trigger::{Counts, Offer, file_holders};
 use crate::webhook::{self, Endpoint};
-use crate::{Error, Node, batches};
+use crate::{Error, Node, batches, layout};
 use kupon_domain::coupon_type::TypeNumber;
 use kupon_domain::order::OrderStatus;
 use kupon_domain::trigger::results::Measure;
 use kupon_domain::trigger::{Event, Recipe, own};
 use kupon_domain::{Id, Timestamp};
-use kupon_store::{StoreError, Transaction};
+use kupon_store::{StoreError, Transaction, log::Cursor};
 use std::time::Duration;
 
 const READER: &str = "rules";
@@ -33,11 +34,31 @@ fn is_from_recipe(event: &Event) -> bool {
     event.data.get("via").is_some_and(|via| via == "recipe")
 }
 
+fn is_carried(feed: Feed) -> impl Fn(&str) -> bool {
+    move |kind| feed.has(kind) && (kind == RESULTS || own::named("", kind).is_ok())
+}
+
 impl Node {
+    /// Whether recipes and webhooks have had all that was logged up to `last`.
+    pub(crate) async fn has_relayed(
+        &self,
+        transaction: &Transaction,
+        feed: Feed,
+        last: Cursor,
+    ) -> Result<bool, StoreError> {
+        let Some(since) = self.rules_in(transaction).await?.listened_since(is_carried(feed)) else {
+            return Ok(true);
+        };
+        let cursor = since.max(transaction.load(&layout::feed_cursor(READER, feed as u16)).await?.unwrap_or_default());
+        match feed {
+            Feed::Coupons => EVENTS.is_read_through(transaction, cursor, last).await,
+            Feed::Deliveries => DELIVERY_CHANGES.is_read_through(transaction, cursor, last).await,
+        }
+    }
+
     /// One page. Returns how long to wait before the next.
     async fn relay(&self, feed: Feed) -> Result<Option<Duration>, Error> {
-        let is_carried = |kind: &str| feed.has(kind) && (kind == RESULTS || own::named("", kind).is_ok());
-        let Some(since) = self.current_rules().await?.listened_since(is_carried) else {
+        let Some(since) = self.current_rules().await?.listened_since(is_carried(feed)) else {
             return Ok(Some(IDLE_INTERVAL));
         };
         let mut page = self.read_page(READER, feed, Some(since)).await?;

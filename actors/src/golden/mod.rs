@@ -1,14 +1,15 @@
 //! Pins the stored format. A change to the snapshot needs a record version and an upgrade.
 
 mod around_the_core;
+mod finance;
 mod triggers;
 
 use crate::archive::{Expiring, Recipients};
 use crate::catalog::{HalfLifeSetting, ProductChange, ProductRecord, Sale};
 use crate::demand::{Commission, Interest};
 use crate::event::Event;
-use crate::grant::Tally;
-use crate::job::Queued;
+use crate::grant::{Tally, Withdrawal};
+use crate::job::{Mode, Queued};
 use crate::layout::{self, Json, Owned, Stored};
 use crate::statistics::Progress;
 use crate::terms::{Body, Notice, Notices, TypeRecord};
@@ -56,8 +57,7 @@ fn order_records() -> Vec<(&'static str, Vec<u8>, bytes::Bytes)> {
     let (mut order, mut wallet, _) = order::place(&request, &before, holding, NOW).unwrap();
     order.confirm(&mut wallet).unwrap();
     let (refund, mut effects) = order.refund(&returned, &mut wallet).unwrap();
-    let ((kind, funding), currency) = (effects.ledger.remove(0), terms.spec().currency);
-    let entry = LedgerEntry { at: NOW, kind, user: Some(id("u")), order: id("o"), currency, funding };
+    let entry = LedgerEntry::new((&id("u"), &id("o"), Some(&id("r"))), &order, effects.ledger.remove(0), NOW).unwrap();
     let body = Body::Inline(serde_json::to_vec(terms.spec()).unwrap().into());
     let events = vec![
         Event::Issued { grant: GRANT, coupons: vec![(id("u"), vec![(NUMBER, 2)])] },
@@ -94,6 +94,7 @@ fn other_records() -> Vec<(&'static str, Vec<u8>, bytes::Bytes)> {
         created_at: NOW,
         is_revoked: false,
         is_stand_in: true,
+        rate_limit: 300.try_into().ok(),
     };
     let error = RowError { row: 7, detail: "bad".into() };
     let job = Job {
@@ -108,6 +109,10 @@ fn other_records() -> Vec<(&'static str, Vec<u8>, bytes::Bytes)> {
         failure: Some(error.clone()),
         file: postcard::from_bytes(&[9, 1, 90, 2]).unwrap(),
         lines_done: 6,
+        author: Author(Some("k".into())),
+        mode: Mode::Search(Withdrawal { job: GRANT, type_number: NUMBER, grant: Some(GRANT) }, vec![1]),
+        is_begun: true,
+        is_stopping: false,
     };
     vec![
         ("group", layout::group("g"), encode(&group)),
@@ -135,6 +140,7 @@ fn keys_and_records_keep_their_bytes() {
         demand_records(),
         triggers::trigger_records(),
         triggers::delivery_records(),
+        finance::finance_records(),
     ];
     let lines = records
         .concat()
@@ -147,4 +153,15 @@ fn keys_and_records_keep_their_bytes() {
 fn a_record_of_a_later_version_is_refused() {
     assert!(decode::<Stored<Wallet>>(&[1, 0, 0, 0, 0]).is_ok());
     assert!(decode::<Stored<Wallet>>(&[3, 0, 0, 0, 0, 0]).is_err());
+}
+
+#[test]
+fn records_of_version_1_are_read() {
+    let bytes = |text: &str| hex::decode(text).unwrap();
+    let entry: LedgerEntry = decode(&bytes("010080c0e285e36802010175016f545259017401017301016701007d")).unwrap();
+    assert_eq!((entry.user.clone(), Vec::from_iter(entry.lines())), (Some(id("u")), vec![(None, -125)]));
+    let key = bytes("01002bb80d537b1da3e38bd30361aa855686bde0eacd7162fef6a25fe97bf527a25b0301730080c0e285e3680001");
+    assert!(matches!(decode(&key), Ok(ApiKey { role: Role::Seller(_), is_stand_in: true, rate_limit: None, .. })));
+    let job = bytes("01000102030405060701000280c0e285e36805015a01070362616409015a0206");
+    assert!(matches!(decode(&job), Ok(Job { lines_done: 6, mode: Mode::Load, is_stopping: false, .. })));
 }

@@ -176,7 +176,7 @@ impl Round<'_> {
         self.expiring
             .extend(wallet.listed_by.filter(|&due| Some(due) != listed_by).map(|due| (due, items[0].user.clone())));
         self.issued.push((items[0].user.clone(), issued));
-        wallet.version += 1;
+        wallet.raise_version(self.now);
         true
     }
 

@@ -1,6 +1,6 @@
 //! Issuing one type to a list of users while the caller waits.
 
-use super::{GrantItem, Wanted, wallet_full};
+use super::{Forecast, GrantItem, Wanted, wallet_full};
 use crate::node::PATIENCE;
 use crate::{Conflict, Error, Node, layout};
 use kupon_domain::limits::ISSUE_USERS_MAX;
@@ -13,13 +13,15 @@ use std::time::Duration;
 /// After this a key may come back with other users. A repeat of the same request is harmless for good.
 const KEY_RETENTION: Duration = Duration::from_secs(7 * 24 * 3_600);
 
-#[derive(Debug, Default)]
+#[derive(Default)]
 pub struct Issued {
     pub issued: u32,
     /// Those at `per_user`.
     pub skipped: u32,
     /// Users whose wallets are full.
     pub refused: Vec<Id>,
+    /// For a dry run.
+    pub forecast: Option<Forecast>,
 }
 
 pub(crate) fn digest<const N: usize>(value: &impl serde::Serialize) -> [u8; N] {
@@ -34,14 +36,16 @@ impl Node {
         type_id: &Id,
         mut users: Vec<Id>,
         idempotency_key: Option<&[u8]>,
+        is_dry_run: bool,
     ) -> Result<Issued, Error> {
         Invalid::check_count("user_ids", users.len(), ISSUE_USERS_MAX, "users an issue request")?;
         let entry = self.coupon_type(type_id).await?;
         users.sort_unstable();
         let (type_number, per_user) = (entry.number, entry.terms.per_user());
         let grant = match idempotency_key {
+            Some(key) if is_dry_run => GrantId(digest(&(type_id, key))),
             Some(key) => self.claim_key(GrantId(digest(&(type_id, key))), digest(&users)).await?,
-            None if per_user == 1 => GrantId(rand::random()),
+            None if per_user == 1 || is_dry_run => GrantId(rand::random()),
             None => {
                 return Err(Invalid::value("Idempotency-Key", "this header is required, as per_user is above 1").into());
             }
@@ -53,7 +57,12 @@ impl Node {
             wanted: Wanted::Count(same.len() as u32),
         });
         let mut outcome = Issued::default();
-        for (item, given) in self.grant(grant, items.collect()).await? {
+        let (node, items) = (self.clone(), items.collect());
+        let (given, named) = match is_dry_run {
+            true => self.take_in_bulk(async move { node.rehearse_grant(grant, items).await }).await?,
+            false => (self.grant(grant, items).await?, 0),
+        };
+        for (item, given) in given {
             match (item.wanted, given) {
                 (Wanted::Count(wanted), Some(given)) => {
                     outcome.issued += given;
@@ -61,6 +70,10 @@ impl Node {
                 }
                 _ => outcome.refused.push(item.user),
             }
+        }
+        if is_dry_run {
+            let forecast = self.forecast(named, &[(type_number, outcome.issued.into())]).await?;
+            return Ok(Issued { forecast: Some(forecast), ..outcome });
         }
         match outcome.refused.first() {
             Some(user) if outcome.issued + outcome.skipped == 0 => {

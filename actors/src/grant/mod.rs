@@ -1,15 +1,19 @@
-//! Putting coupons into wallets, in batches a shard.
+//! Putting coupons into wallets and taking them out, in batches a shard.
 //!
 //! Each coupon names the request or job that gave it, and a batch states what should be there, not
 //! what to add. So a batch that runs twice gives nothing twice.
 
 mod apply;
+mod forecast;
 mod issue;
+mod withdraw;
 
-#[cfg(test)]
-pub(crate) use apply::Tally;
+pub use forecast::Forecast;
 pub use issue::Issued;
 pub(crate) use issue::digest;
+pub(crate) use withdraw::Withdrawal;
+#[cfg(test)]
+pub(crate) use {apply::Tally, forecast::Rehearsed};
 
 use crate::call::{Call, Reply};
 use crate::node::BULK_PATIENCE;

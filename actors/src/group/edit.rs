@@ -4,7 +4,7 @@ use crate::call::{Call, Reply};
 use crate::demand::is_campaign;
 use crate::node::PATIENCE;
 use crate::terms::Notice;
-use crate::{Conflict, Edit, Error, Group, Node, Written, layout};
+use crate::{Audited, Conflict, Edit, Error, Group, Node, Revision, Written, layout};
 use kupon_domain::group::{Caps, Usage};
 use kupon_domain::{Id, Invalid};
 use kupon_store::{Transaction, Urgency};
@@ -17,6 +17,10 @@ pub(crate) struct GroupEdit {
     caps: Caps,
     seller: Option<Id>,
     edit: Edit,
+}
+
+fn as_audited(Group { caps, seller, .. }: &Group) -> serde_json::Value {
+    serde_json::json!({"limit": caps.limit, "budget": caps.budget, "currency": caps.currency, "seller_id": seller})
 }
 
 impl Node {
@@ -40,9 +44,12 @@ impl Node {
         let cell = [self.terms.group(&edit.id)];
         let _turn = timeout_at(deadline, self.committers.turns.take(&cell)).await.map_err(|_| Error::TimedOut)?;
         let write = |transaction: Transaction| async move {
-            let outcome = edit.apply(transaction.load(&layout::group(&edit.id)).await?);
+            let stored = transaction.load::<Group>(&layout::group(&edit.id)).await?;
+            let (before, outcome) = (stored.as_ref().map(as_audited), edit.apply(stored));
             if let Ok((group, Written::Created | Written::Changed)) = &outcome {
                 transaction.save(layout::group(&edit.id), group);
+                let revision = Revision::new(Audited::Group, &edit.id, before, Some(as_audited(group)));
+                self.audit(&transaction, &edit.edit.author, revision);
                 self.announce(&transaction, vec![Notice::Group(group.standing())]);
             }
             Ok(outcome)

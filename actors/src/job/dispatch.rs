@@ -1,5 +1,6 @@
 //! Starts the queued jobs whose shards run on this node.
 
+use super::Mode;
 use crate::node::PATIENCE;
 use crate::{Job, JobKind, Node, layout};
 use kupon_domain::wallet::GrantId;
@@ -31,7 +32,9 @@ pub(crate) async fn dispatch(node: Node) {
         for (position, (queue_key, job)) in queue.iter().enumerate() {
             let (id, kind, queue_key) = (job.id, job.kind, queue_key.clone());
             let has_to_wait = queue[..position].iter().any(|(_, earlier)| waits_for(job, earlier));
-            let may_start = !has_to_wait && running.len() < JOBS_AT_ONCE_MAX;
+            // An undo must not wait for a place behind the jobs that it is to undo.
+            let places = JOBS_AT_ONCE_MAX * if kind == JobKind::Revocation { 2 } else { 1 };
+            let may_start = job.is_stopping || !has_to_wait && running.len() < places;
             let home = node.shards.get(node.cluster.shard_of(&id.to_string()));
             if let Some(home) = home.filter(|_| may_start && !running.contains_key(&id)) {
                 let (runner, (alive, ended)) = (node.clone(), oneshot::channel());
@@ -54,6 +57,8 @@ pub(crate) async fn dispatch(node: Node) {
 /// A file finds what was uploaded before it, but no seller can hold up the jobs of others.
 fn waits_for(job: &Job, earlier: &Job) -> bool {
     let needs_it = match earlier.kind {
+        _ if earlier.is_dry_run() => false,
+        JobKind::Coupons | JobKind::Demand => matches!(job.mode, Mode::Search(it, _) if it.grant == Some(earlier.id)),
         JobKind::CouponTypes => job.kind == JobKind::Coupons,
         JobKind::Products => matches!(job.kind, JobKind::Products | JobKind::Purchases | JobKind::Relations),
         JobKind::Relations => job.kind == JobKind::Relations,

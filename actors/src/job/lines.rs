@@ -13,6 +13,9 @@ use tokio::runtime::Handle;
 const GZIP_MAGIC: [u8; 2] = [0x1F, 0x8B];
 const BUFFER_BYTES: usize = 64 << 10;
 pub(super) const LINE_BYTES_MAX: usize = 64 << 10;
+const UNPACKED_FREELY: u64 = 100_000_000;
+const EXPANSION_MAX: u64 = 200;
+const UNPACKED_BYTES_MAX: u64 = 100_000_000_000;
 
 struct StoredFile {
     store: Store,
@@ -32,6 +35,26 @@ impl Read for StoredFile {
         }
         let count = self.piece.read(buffer)?;
         self.bytes_read.set(self.bytes_read.get() + count as u64);
+        Ok(count)
+    }
+}
+
+/// Stops a file that unpacks to far more than any list does.
+struct Unpacking<R> {
+    text: R,
+    unpacked: u64,
+    packed: Rc<Cell<u64>>,
+}
+
+impl<R: Read> Read for Unpacking<R> {
+    fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
+        let count = self.text.read(buffer)?;
+        self.unpacked += count as u64;
+        if self.unpacked > (UNPACKED_FREELY + EXPANSION_MAX * self.packed.get()).min(UNPACKED_BYTES_MAX) {
+            let limit =
+                format!("the limit for gzip is {EXPANSION_MAX} times its size, and 100 GB; split it, or send it plain");
+            return Err(io::Error::new(io::ErrorKind::FileTooLarge, limit));
+        }
         Ok(count)
     }
 }
@@ -65,7 +88,11 @@ impl Lines {
     pub fn over(stored: impl Read + 'static, bytes_read: Rc<Cell<u64>>, line_bytes_max: usize) -> io::Result<Self> {
         let mut stored = BufReader::with_capacity(BUFFER_BYTES, stored);
         let is_gzip = stored.fill_buf()?.starts_with(&GZIP_MAGIC);
-        let bytes: Box<dyn Read> = if is_gzip { Box::new(MultiGzDecoder::new(stored)) } else { Box::new(stored) };
+        let bytes: Box<dyn Read> = if is_gzip {
+            Box::new(Unpacking { text: MultiGzDecoder::new(stored), unpacked: 0, packed: bytes_read.clone() })
+        } else {
+            Box::new(stored)
+        };
         let text = encoding_rs_io::DecodeReaderBytesBuilder::new().utf8_passthru(true).strip_bom(true).build(bytes);
         let text = BufReader::with_capacity(BUFFER_BYTES, (Box::new(text) as Box<dyn Read>).take(u64::MAX));
         let (line, ahead) = Default::default();

@@ -1,4 +1,4 @@
-//! Imports and demands as durable jobs. The file is stored before it is acknowledged; the owner of the job's
+//! Imports, demands and revocations as durable jobs. The file is stored before it is acknowledged; the owner of the job's
 //! shard then loads it part by part, and whoever owns the shard next goes on from the last part.
 
 mod columns;
@@ -10,25 +10,26 @@ mod parts;
 mod posted;
 mod rows;
 mod run;
+mod undo;
+mod upload;
 
 pub(crate) use dispatch::{Queued, dispatch};
 pub(crate) use load::refusals;
 pub(crate) use posted::{check_line, split_lines};
+pub use undo::Revoked;
+pub use upload::Upload;
 
-use crate::node::{BULK_PATIENCE, PATIENCE};
-use crate::{Error, Listing, Node, PageRequest, layout};
-use bytes::BytesMut;
-use kupon_domain::wallet::GrantId;
-use kupon_domain::{Id, Timestamp};
-use kupon_store::blob::{Blob, PIECE_BYTES};
-use kupon_store::record::{Record, encode};
-use kupon_store::{KeyRange, Priority, StoreError, Transaction, Urgency};
+use crate::grant::Withdrawal;
+use crate::node::PATIENCE;
+use crate::{Author, Error, Forecast, Listing, Node, PageRequest, Revision, layout};
+use kupon_domain::{Id, Timestamp, coupon_type::TypeNumber, wallet::GrantId};
+use kupon_store::record::{Record, decode_version_1, encode};
+use kupon_store::{Key, KeyRange, StoreError, Transaction, Urgency, blob::Blob, trash};
 use serde::{Deserialize, Serialize};
 use std::time::Duration;
 use utoipa::ToSchema;
 
-/// An upload that has not ended by then is deleted.
-const UPLOAD_DURATION_MAX: Duration = Duration::from_secs(24 * 3_600);
+const JOB_RETENTION: Duration = Duration::from_secs(30 * 24 * 3_600);
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
 #[serde(rename_all = "kebab-case")]
@@ -41,6 +42,9 @@ pub enum JobKind {
     /// Issues the coupons of an approved demand. It is no kind of import.
     Demand,
     Deliveries,
+    /// Nor are this and the next.
+    Revocation,
+    Erasure,
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
@@ -50,6 +54,20 @@ pub enum JobStatus {
     Done,
     /// The file could not be read to its end. The rows before that point are loaded.
     Failed,
+    /// It was stopped on request. What it counts is loaded, and nothing else.
+    Cancelled,
+}
+
+#[derive(Debug, Clone, Serialize, Deserialize)]
+pub(crate) enum Mode {
+    Load,
+    DryRun {
+        users: u64,
+    },
+    /// From the users in the file.
+    Withdraw(Withdrawal),
+    /// From the wallets after this key.
+    Search(Withdrawal, Key),
 }
 
 #[derive(Debug, Clone, Serialize, Deserialize)]
@@ -68,6 +86,12 @@ pub struct Job {
     pub failure: Option<RowError>,
     pub(crate) file: Blob,
     pub(crate) lines_done: u64,
+    pub author: Author,
+    pub(crate) mode: Mode,
+    /// From then on a part may be half loaded.
+    pub(crate) is_begun: bool,
+    /// It ends after the part under way.
+    pub(crate) is_stopping: bool,
 }
 
 #[derive(Debug, Clone, Serialize, Deserialize)]
@@ -77,27 +101,18 @@ pub struct RowError {
     pub detail: String,
 }
 
-impl Record for Job {}
+impl Record for Job {
+    const VERSION: u8 = 2;
+
+    /// Version 1 ended with `lines_done`.
+    fn upgrade(version: u8, payload: &[u8]) -> Result<Self, StoreError> {
+        decode_version_1(version, payload)
+    }
+}
+
 impl Record for RowError {}
 
 impl Job {
-    pub(crate) fn new(kind: JobKind, seller: Option<Id>, file: Blob, created_at: Timestamp) -> Self {
-        let (id, status) = (newest_first_id(created_at), JobStatus::Running);
-        Self {
-            id,
-            kind,
-            seller,
-            status,
-            created_at,
-            accepted: 0,
-            rejected: 0,
-            bytes_done: 0,
-            failure: None,
-            file,
-            lines_done: 0,
-        }
-    }
-
     /// False if another job has its id.
     pub(crate) async fn enqueue(&self, transaction: &Transaction) -> Result<bool, StoreError> {
         let earlier = transaction.load::<Self>(&layout::job(self.id)).await?;
@@ -113,64 +128,15 @@ impl Job {
     pub fn bytes(&self) -> u64 {
         self.file.bytes()
     }
-}
 
-/// A file on its way into the store.
-pub struct Upload {
-    node: Node,
-    file: Blob,
-    unwritten: BytesMut,
-}
-
-impl Upload {
-    pub async fn write(&mut self, bytes: &[u8]) -> Result<(), Error> {
-        self.unwritten.extend_from_slice(bytes);
-        while self.unwritten.len() >= PIECE_BYTES {
-            self.flush(PIECE_BYTES).await?;
-        }
-        Ok(())
+    pub fn is_dry_run(&self) -> bool {
+        matches!(self.mode, Mode::DryRun { .. })
     }
 
-    async fn flush(&mut self, bytes: usize) -> Result<(), Error> {
-        let patience = if self.node.terms.is_behind() { PATIENCE } else { BULK_PATIENCE };
-        let urgency = Urgency::within(patience).at(Priority::Bulk);
-        Ok(self.file.push(&self.node.store, urgency, &self.unwritten.split_to(bytes).freeze()).await?)
-    }
-
-    pub async fn finish(&mut self, kind: JobKind, seller: Option<Id>) -> Result<Job, Error> {
-        self.flush(self.unwritten.len()).await?;
-        let job = &Job::new(kind, seller, self.file, self.node.clock.now());
-        let enqueue = |transaction: Transaction| async move { job.enqueue(&transaction).await };
-        if !self.node.store.transact(Urgency::within(PATIENCE), enqueue).await? {
-            return Err(Error::Overloaded("imports".into()));
-        }
-        self.node.job_queued.notify_one();
-        Ok(job.clone())
-    }
-
-    pub(crate) fn file(&self) -> Blob {
-        self.file
-    }
-
-    /// Writes a whole file that gives one coupon to each user.
-    pub(crate) async fn write_audience(&mut self, users: &[Id], type_id: &Id) -> Result<Blob, Error> {
-        for user in users {
-            self.write(format!("{}\n", serde_json::json!({"user_id": user, "type": type_id})).as_bytes()).await?;
-        }
-        self.flush(self.unwritten.len()).await.map(|()| self.file)
-    }
-
-    /// Frees the space of an upload that will not be finished.
-    pub async fn abort(self) {
-        let (file, now) = (self.file, self.node.clock.now().millis());
-        let discard = |transaction: Transaction| async move {
-            // Fails if a `finish` in doubt did keep the file, and stops one that has not yet.
-            file.keep(&transaction).await?;
-            file.discard(&transaction, now);
-            Ok(())
-        };
-        if file.bytes() > 0 {
-            _ = self.node.store.transact(Urgency::within(PATIENCE).at(Priority::Cleanup), discard).await;
+    /// Call in the transaction that ends it.
+    pub(crate) fn expire(&self, transaction: &Transaction, now: Timestamp) {
+        for key in [layout::job(self.id), layout::job_errors(self.id), layout::job_counts(self.id)] {
+            trash::mark(transaction, now.plus(JOB_RETENTION).millis(), &key);
         }
     }
 }
@@ -182,11 +148,70 @@ fn newest_first_id(now: Timestamp) -> GrantId {
 }
 
 impl Node {
-    pub fn begin_upload(&self) -> Upload {
-        Upload {
-            node: self.clone(),
-            file: Blob::new(self.clock.millis_in(UPLOAD_DURATION_MAX)),
-            unwritten: BytesMut::new(),
+    pub(crate) fn new_job(&self, kind: JobKind, author: &Author) -> Job {
+        let created_at = self.clock.now();
+        Job {
+            id: newest_first_id(created_at),
+            kind,
+            seller: None,
+            status: JobStatus::Running,
+            created_at,
+            accepted: 0,
+            rejected: 0,
+            bytes_done: 0,
+            failure: None,
+            file: Blob::new(0),
+            lines_done: 0,
+            author: author.clone(),
+            mode: Mode::Load,
+            is_begun: false,
+            is_stopping: false,
+        }
+    }
+
+    async fn start_job(&self, job: Job, revision: Option<Revision>) -> Result<Job, Error> {
+        let (queued, revision) = (&job, &revision);
+        let enqueue = |transaction: Transaction| async move {
+            if let (Some(revision), None) = (revision, transaction.get(&layout::job(queued.id)).await?) {
+                self.audit(&transaction, &queued.author, revision.clone());
+            }
+            queued.enqueue(&transaction).await
+        };
+        if !self.store.transact(Urgency::within(PATIENCE), enqueue).await? {
+            return Err(Error::Overloaded("jobs".into()));
+        }
+        self.job_queued.notify_one();
+        Ok(job)
+    }
+
+    /// Returns the job once it has ended, or as it is after `patience`.
+    pub(crate) async fn wait_for_job(&self, id: GrantId, patience: Duration) -> Result<Job, Error> {
+        let started = std::time::Instant::now();
+        loop {
+            let job = self.job(&id.to_string()).await?;
+            if job.status != JobStatus::Running || started.elapsed() > patience {
+                return Ok(job);
+            }
+            tokio::time::sleep(Duration::from_millis(25)).await;
+        }
+    }
+
+    async fn job_counts(&self, id: GrantId) -> Result<Vec<(TypeNumber, u64)>, StoreError> {
+        let range = &KeyRange::extending(&layout::job_counts(id));
+        let read = |transaction: Transaction| async move { transaction.scan(range.clone()).await };
+        let count = |(key, value): (Key, bytes::Bytes)| {
+            Ok((layout::parse_job_count(&key)?, u64::from_le_bytes(value[..].try_into().map_err(layout::unreadable)?)))
+        };
+        self.store.transact(Urgency::within(PATIENCE), read).await?.into_iter().map(count).collect()
+    }
+
+    /// For a dry run of coupons, as far as it has come.
+    pub async fn job_forecast(&self, job: &Job) -> Result<Option<Forecast>, Error> {
+        match (job.kind, &job.mode) {
+            (JobKind::Coupons, Mode::DryRun { users }) => {
+                self.forecast(*users, &self.job_counts(job.id).await?).await.map(Some)
+            }
+            _ => Ok(None),
         }
     }
 

@@ -84,6 +84,9 @@ impl Reader {
     fn damage(&self, error: io::Error) -> Result<RowError, StoreError> {
         match error.downcast::<StoreError>() {
             Ok(error) => Err(error),
+            Err(error) if error.kind() == io::ErrorKind::FileTooLarge => {
+                Ok(RowError { row: self.lines.number + 1, detail: error.to_string() })
+            }
             Err(error) => Ok(RowError {
                 row: self.lines.number + 1,
                 detail: format!("the gzip data is damaged or cut off: {error}"),

@@ -59,7 +59,9 @@ impl Shape {
             JobKind::CouponTypes => {
                 Self { columns: None, line_bytes_max: 32 << 20, rows_a_part: 100, bytes_a_part: 1 << 20 }
             }
-            JobKind::Coupons | JobKind::Demand => flat(columns::COUPONS, 32_768),
+            JobKind::Coupons | JobKind::Demand | JobKind::Revocation | JobKind::Erasure => {
+                flat(columns::COUPONS, 32_768)
+            }
             JobKind::Products => flat(columns::PRODUCTS, 8_192),
             JobKind::Purchases => flat(columns::PURCHASES, 16_384),
             JobKind::Relations => flat(columns::RELATIONS, 16_384),
@@ -72,7 +74,7 @@ impl Rows {
     pub fn new(kind: JobKind) -> Self {
         match kind {
             JobKind::CouponTypes => Self::Types(Vec::new()),
-            JobKind::Coupons | JobKind::Demand => Self::Coupons(Vec::new()),
+            JobKind::Coupons | JobKind::Demand | JobKind::Revocation | JobKind::Erasure => Self::Coupons(Vec::new()),
             JobKind::Products => Self::Products(Vec::new()),
             JobKind::Purchases => Self::Purchases(Vec::new()),
             JobKind::Relations => Self::Relations(Vec::new()),

@@ -3,10 +3,12 @@
 mod archive;
 mod catalog;
 mod demands;
+mod erasure;
+mod finance;
 mod shoppers;
 mod triggers;
 
-pub(crate) use {archive::*, catalog::*, demands::*, shoppers::*, triggers::*};
+pub(crate) use {archive::*, catalog::*, demands::*, erasure::*, finance::*, shoppers::*, triggers::*};
 
 use kupon_cluster::ShardId;
 use kupon_domain::coupon_type::TypeNumber;
@@ -76,6 +78,11 @@ pub(crate) fn format() -> Key {
     pack(&("format",))
 }
 
+/// In both stores, from the start of a restore to its end.
+pub(crate) fn restoring() -> Key {
+    pack(&("restoring",))
+}
+
 /// While orders of format 1 are being counted, holds the key of the last one that is.
 pub(crate) fn uncounted_orders() -> Key {
     pack(&("uncounted-orders",))
@@ -95,9 +102,14 @@ pub(crate) fn orders() -> KeyRange {
     KeyRange::under(&("order",))
 }
 
-/// `None` for a refund's key.
-pub(crate) fn user_of_order(key: &[u8]) -> Option<Id> {
-    unpack::<(String, String, String)>(key).ok()?.1.parse().ok()
+pub(crate) fn orders_of(user: &str) -> KeyRange {
+    KeyRange::under(&("order", user))
+}
+
+/// The user and the order. `None` for a refund's key.
+pub(crate) fn parse_order(key: &[u8]) -> Option<(Id, Id)> {
+    let (_, user, order): (String, String, String) = unpack(key).ok()?;
+    user.parse().ok().zip(order.parse().ok())
 }
 
 pub(crate) fn refund(user: &str, order: &str, refund: &str) -> Key {
@@ -116,11 +128,6 @@ pub(crate) fn holds_from(shard: ShardId, deadline: Timestamp) -> KeyRange {
 pub(crate) fn parse_hold(key: &[u8]) -> Result<(Timestamp, Id, Id), StoreError> {
     let (_, _, deadline, user, order): (String, u16, i64, String, String) = unpack(key).map_err(unreadable)?;
     Ok((Timestamp::from_millis(deadline), user.parse().map_err(unreadable)?, order.parse().map_err(unreadable)?))
-}
-
-/// Followed by a versionstamp.
-pub(crate) fn ledger() -> Key {
-    pack(&("ledger",))
 }
 
 pub(crate) fn type_count() -> Key {
@@ -191,6 +198,24 @@ pub(crate) fn job_tallies(id: GrantId) -> Key {
 
 pub(crate) fn job_tally(id: GrantId, user: &str, number: TypeNumber) -> Key {
     pack(&("job-tally", &id.0[..], user, number.0))
+}
+
+/// Of a dry run. They go with the tallies.
+pub(crate) fn job_notes(id: GrantId, user: &str) -> Key {
+    pack(&("job-tally", &id.0[..], user))
+}
+
+pub(crate) fn job_counts(id: GrantId) -> Key {
+    pack(&("job-count", &id.0[..]))
+}
+
+/// The coupons of a type that a dry run would give, or that a revocation has taken.
+pub(crate) fn job_count(id: GrantId, number: TypeNumber) -> Key {
+    pack(&("job-count", &id.0[..], number.0))
+}
+
+pub(crate) fn parse_job_count(key: &[u8]) -> Result<TypeNumber, StoreError> {
+    Ok(TypeNumber(unpack::<(String, Vec<u8>, u32)>(key).map_err(unreadable)?.2))
 }
 
 pub(crate) fn unreadable(error: impl std::fmt::Display) -> StoreError {

@@ -142,6 +142,11 @@ pub(crate) fn dead_letters((kind, name): (u16, &str)) -> KeyRange {
     KeyRange::under(&("dead-letter", kind, name))
 }
 
+/// Its origin.
+pub(crate) fn parse_dead_letter(key: &[u8]) -> Result<(u16, String), StoreError> {
+    unpack::<(String, u16, String, String)>(key).map(|(_, kind, name, _)| (kind, name)).map_err(unreadable)
+}
+
 pub(crate) fn dead_letter_rest((kind, name): (u16, &str), id: &str) -> Key {
     pack(&("dead-letter-rest", kind, name, id))
 }

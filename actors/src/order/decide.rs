@@ -89,7 +89,7 @@ impl Facts<'_> {
         tenure: Tenure,
         now: Timestamp,
     ) -> Step {
-        wallet.version += 1;
+        wallet.raise_version(now);
         let (user, id, order, wallet) = (self.user, self.id, Arc::new(order), Arc::new(wallet));
         let refund = refund.map(|(id, refund)| (id, Arc::new(refund)));
         let (wallet_key, order_key) = (layout::wallet(tenure.shard, user), layout::order(user, id));
@@ -110,10 +110,9 @@ impl Facts<'_> {
                 Event::Order { user: user.clone(), order: id.clone(), was, is: order.status }
             }
         };
-        let ledger = effects.ledger.into_iter().filter_map(|(kind, funding)| {
-            let (user, currency) = (Some(user.clone()), order.currency?);
-            Some((layout::ledger(), encode(&LedgerEntry { at: now, kind, user, order: id.clone(), currency, funding })))
-        });
+        let names = (user, id, refund.as_ref().map(|(id, _)| id));
+        let entries = effects.ledger.into_iter().filter_map(|entry| LedgerEntry::new(names, &order, entry, now));
+        let ledger = entries.map(|entry| (layout::ledger(), encode(&entry)));
         let mut events = Event::of_trade(user, &order, self.order.as_deref());
         events.insert(0, event);
         let priced_on = self.types.iter().filter(|_| self.order.is_none());

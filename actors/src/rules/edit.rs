@@ -3,7 +3,7 @@
 use super::{Head, Rule, Saved};
 use crate::layout::{self, Json};
 use crate::node::PATIENCE;
-use crate::{Error, Node};
+use crate::{Author, Error, Node, Revision};
 use kupon_domain::limits::RULE_BYTES_MAX;
 use kupon_domain::{Id, Invalid, InvalidKind, json};
 use kupon_store::{Transaction, Urgency, log::Cursor, trash};
@@ -18,28 +18,30 @@ fn too_large(problem: String) -> Error {
 
 impl Node {
     /// Creates a rule, or replaces it. Says whether it is new.
-    pub async fn put_rule<T: Rule>(&self, id: &Id, rule: &T) -> Result<(T, bool), Error> {
-        self.make_rule(id, |_, _| rule.clone()).await
+    pub async fn put_rule<T: Rule>(&self, id: &Id, rule: &T, author: &Author) -> Result<(T, bool), Error> {
+        self.make_rule(id, author, |_, _| rule.clone()).await
     }
 
     /// As `put_rule`, for one that is made from the one before.
     pub(crate) async fn make_rule<T: Rule>(
         &self,
         id: &Id,
+        author: &Author,
         make: impl Fn(Option<&T>, &mut Head) -> T,
     ) -> Result<(T, bool), Error> {
-        let (rule, is_new) = self.edit_rule(id, |before, head| Some(make(before, head))).await?;
+        let (rule, is_new) = self.edit_rule(id, author, |before, head| Some(make(before, head))).await?;
         Ok((rule.expect("a rule was made"), is_new))
     }
 
     /// Deleting what is not there succeeds, so that a repeat does.
-    pub async fn delete_rule<T: Rule>(&self, id: &Id) -> Result<(), Error> {
-        self.edit_rule::<T>(id, |_, _| None).await.map(drop)
+    pub async fn delete_rule<T: Rule>(&self, id: &Id, author: &Author) -> Result<(), Error> {
+        self.edit_rule::<T>(id, author, |_, _| None).await.map(drop)
     }
 
     async fn edit_rule<T: Rule>(
         &self,
         id: &Id,
+        author: &Author,
         edit: impl Fn(Option<&T>, &mut Head) -> Option<T>,
     ) -> Result<(Option<T>, bool), Error> {
         let edit = &edit;
@@ -61,6 +63,8 @@ impl Node {
                 return Ok(Err(too_large(format!("the limit is {} {}s; delete one", T::COUNT_MAX, T::WHAT))));
             }
             if was != is {
+                let [from, to] = [before, after.as_ref()].map(|rule| rule.map(T::shown));
+                self.audit(&transaction, author, Revision::new(T::AUDITED, id, from, to));
                 match &after {
                     Some(rule) => transaction.save(key, &successor(id, saved, rule, Cursor::at(&transaction))),
                     None => transaction.clear(key),

@@ -5,17 +5,20 @@
 
 mod edit;
 
+use crate::access::{hash, key_id};
 use crate::layout::{self, Json};
 use crate::node::PATIENCE;
 use crate::webhook::Endpoint;
-use crate::{Error, Listing, Node, PageRequest};
+use crate::{Audited, Error, Listing, Node, PageRequest};
 use foldhash::HashSet;
 use kupon_domain::Id;
 use kupon_domain::delivery::Source;
 use kupon_domain::trigger::{Fatigue, Recipe, VariantNumber, capture::CaptureRule};
+use kupon_domain::webhook::WebhookSpec;
 use kupon_store::record::{Record, decode};
 use kupon_store::{StoreError, Transaction, Urgency, log::Cursor};
 use serde::{Deserialize, Serialize, de::DeserializeOwned};
+use serde_json::{Value, json};
 use std::{collections::BTreeMap, ops::Bound, sync::Arc};
 
 /// Every recipe listens to this too: orders and coupons' uses, for its results.
@@ -56,9 +59,15 @@ pub struct Rules {
 pub trait Rule: Clone + Serialize + DeserializeOwned + Send + Sync + 'static {
     /// For people, and in its keys.
     const WHAT: &str;
+    const AUDITED: Audited;
     const COUNT_MAX: usize;
 
     fn shelf(rules: &Rules) -> &Shelf<Self>;
+
+    /// As the audit trail shows it.
+    fn shown(&self) -> Value {
+        json!(self)
+    }
 
     fn listens_to(&self) -> Vec<&str> {
         Vec::new()
@@ -71,9 +80,10 @@ pub trait Rule: Clone + Serialize + DeserializeOwned + Send + Sync + 'static {
 }
 
 macro_rules! rule {
-    ($rule:ty, $shelf:ident, $what:literal, $count_max:literal $(, $more:item)*) => {
+    ($rule:ty, $shelf:ident, $what:literal, $audited:ident, $count_max:literal $(, $more:item)*) => {
         impl Rule for $rule {
             const WHAT: &str = $what;
+            const AUDITED: Audited = Audited::$audited;
             const COUNT_MAX: usize = $count_max;
 
             fn shelf(rules: &Rules) -> &Shelf<Self> {
@@ -85,14 +95,18 @@ macro_rules! rule {
     };
 }
 
-rule!(Fatigue, caps, "fatigue", 1);
-rule!(CaptureRule, captures, "capture rule", 200);
-rule!(Source, sources, "delivery source", 100);
+rule!(Fatigue, caps, "fatigue", Fatigue, 1);
+rule!(CaptureRule, captures, "capture rule", CaptureRule, 200);
+rule!(Source, sources, "delivery source", DeliverySource, 100);
 rule!(
     Recipe,
     recipes,
     "recipe",
+    Recipe,
     500,
+    fn shown(&self) -> Value {
+        json!(self.spec)
+    },
     fn listens_to(&self) -> Vec<&str> {
         (!self.is_paused()).then_some(&*self.spec.on).into_iter().chain([RESULTS]).collect()
     },
@@ -104,7 +118,12 @@ rule!(
     Endpoint,
     webhooks,
     "webhook",
+    Webhook,
     50,
+    fn shown(&self) -> Value {
+        let secret = self.spec.secret.as_deref().map(|secret| format!("digest {}", key_id(&hash(secret))));
+        json!(WebhookSpec { secret, ..self.spec.clone() })
+    },
     fn listens_to(&self) -> Vec<&str> {
         self.spec.events.iter().map(String::as_str).collect()
     },

@@ -94,6 +94,15 @@ impl<I: Indexed> Searchable<I> {
         )
     }
 
+    /// Returns once every write before the call shows.
+    pub async fn catch_up(&self) -> Result<(), Error> {
+        self.readiness
+            .wait_for_present(BULK_PAUSE_MAX)
+            .await
+            .then_some(())
+            .ok_or_else(|| Error::Rebuilding(I::WHAT.into()))
+    }
+
     /// An index that is being built is not waited for: it reads the store, not the log.
     pub async fn let_catch_up(&self) {
         if self.lag().is_some() {

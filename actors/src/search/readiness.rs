@@ -31,6 +31,12 @@ impl Readiness {
         self.lag().map(|lag| lag > LAG_MAX).ok_or_else(|| Error::Rebuilding(what.into()))
     }
 
+    /// Says whether every write before the call shows by then.
+    pub async fn wait_for_present(&self, patience: Duration) -> bool {
+        let asked = Some(Instant::now());
+        timeout(patience, self.0.subscribe().wait_for(|as_of| *as_of >= asked)).await.is_ok()
+    }
+
     pub async fn wait(&self, patience: Duration, lag_max: Duration) {
         let is_near = |as_of: &Option<Instant>| as_of.is_some_and(|as_of| as_of.elapsed() <= lag_max);
         _ = timeout(patience, self.0.subscribe().wait_for(is_near)).await;

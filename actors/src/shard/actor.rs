@@ -157,9 +157,12 @@ impl State {
             let (mut cache, now) = (self.cache.lock(), self.node.clock.now());
             for (user, wallet) in turn.learned {
                 match work.task {
-                    Task::Grant(_) | Task::Retire(_) | Task::Mail(_) | Task::Settle(_) => {
-                        _ = cache.replace(&user, &wallet)
-                    }
+                    Task::Grant(_)
+                    | Task::Retire(_)
+                    | Task::Mail(_)
+                    | Task::Settle(_)
+                    | Task::Withdraw(..)
+                    | Task::Erase(..) => _ = cache.replace(&user, &wallet),
                     _ => cache.insert(user, wallet, now),
                 }
             }

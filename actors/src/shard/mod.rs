@@ -14,10 +14,10 @@ pub use view::WalletView;
 
 use crate::archive::Retirements;
 use crate::call::Reply;
-use crate::grant::GrantBatch;
+use crate::grant::{GrantBatch, Withdrawal};
 use crate::trigger::Mailing;
 use crate::win::{Collect, Spin};
-use crate::{Error, Node, OrderCommand, Settings};
+use crate::{Error, Job, Node, OrderCommand, Settings};
 use arc_swap::ArcSwapOption;
 use kupon_cluster::{ShardId, Tenure};
 use kupon_domain::Id;
@@ -45,23 +45,26 @@ pub(crate) enum Task {
     /// Ends the doubt about these users' last commits.
     Settle(Vec<Id>),
     Mail(Arc<Mailing>),
+    Withdraw(Withdrawal, Vec<Id>),
+    Erase(Id, Arc<Job>),
 }
 
 impl Task {
     /// Each user once.
     fn users(&self) -> Vec<Id> {
         match self {
-            Self::Load(user) | Self::Order { user, .. } => vec![user.clone()],
+            Self::Load(user) | Self::Erase(user, _) | Self::Order { user, .. } => vec![user.clone()],
             Self::Grant(batch) => batch.by_user().map(|items| items[0].user.clone()).collect(),
             Self::Collect(Collect { user, .. }) | Self::Spin(Spin { user, .. }) => vec![user.clone()],
             Self::Retire(batch) => batch.wallets.iter().map(|(user, _)| user.clone()).collect(),
-            Self::Warm(users) | Self::Settle(users) => users.clone(),
+            Self::Warm(users) | Self::Settle(users) | Self::Withdraw(_, users) => users.clone(),
             Self::Mail(mailing) => mailing.users(),
         }
     }
 
     fn is_bulk(&self) -> bool {
-        matches!(self, Self::Grant(_) | Self::Retire(_)) || matches!(self, Self::Mail(mailing) if mailing.is_bulk)
+        matches!(self, Self::Grant(_) | Self::Retire(_) | Self::Withdraw(..))
+            || matches!(self, Self::Mail(mailing) if mailing.is_bulk)
     }
 }
 

@@ -62,6 +62,8 @@ impl Turn {
             Task::Retire(batch) => Box::pin(self.run_retirements(batch)).await.map(Reply::Unretired),
             Task::Warm(users) => Box::pin(self.load(users)).await.map(|_| Reply::Done),
             Task::Mail(mailing) => Box::pin(self.run_mailing(mailing)).await.map(|()| Reply::Done),
+            Task::Withdraw(withdrawal, users) => Box::pin(self.run_withdrawal(*withdrawal, users)).await,
+            Task::Erase(user, job) => Box::pin(self.run_erasure(user, job)).await.map(|()| Reply::Done),
             Task::Settle(_) => Ok(Reply::Done),
         }
     }
@@ -137,7 +139,7 @@ impl Turn {
                 let (is_current, mut wallets) =
                     futures::try_join!(turn.is_current(&transaction), turn.read_wallets(&transaction, users))?;
                 for (user, wallet) in users.iter().zip(&mut wallets).filter(|_| is_current) {
-                    Arc::make_mut(wallet).version += 1;
+                    Arc::make_mut(wallet).raise_version(turn.node.clock.now());
                     transaction.save(turn.wallet_key(user), &Stored(wallet.clone()));
                 }
                 Ok(is_current.then_some(wallets))

@@ -2,7 +2,7 @@
 
 use super::TypeEntry;
 use crate::demand::is_campaign;
-use crate::{Conflict, Error};
+use crate::{Author, Conflict, Error};
 use kupon_domain::{Id, coupon_type::CouponType};
 use serde::{Deserialize, Serialize};
 
@@ -20,6 +20,7 @@ pub struct Edit {
     pub precondition: Precondition,
     /// Set when a seller's key makes the edit.
     pub by_seller: Option<Id>,
+    pub author: Author,
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]

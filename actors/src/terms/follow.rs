@@ -5,7 +5,7 @@ use super::{Terms, TypeEntry, Types};
 use crate::access;
 use crate::group::Standing;
 use crate::node::PATIENCE;
-use crate::{ApiKey, Error, Group, Node, Secret, layout};
+use crate::{ApiKey, Error, Group, Node, Settings, layout};
 use foldhash::HashMap;
 use kupon_domain::coupon_type::TypeNumber;
 use kupon_store::log::{Caps, Cursor, Log, Reading};
@@ -48,10 +48,11 @@ impl Node {
 }
 
 impl Terms {
-    pub async fn load(store: Store, admin_key: Option<&Secret>) -> Result<Self, StoreError> {
+    pub async fn load(store: Store, settings: &Settings) -> Result<Self, StoreError> {
         let terms = Self {
             store,
-            admin_key: admin_key.map(|secret| access::hash(&secret.0)),
+            admin_key: settings.admin_key.as_ref().map(|secret| access::hash(&secret.0)),
+            default_rate: settings.rate_limit,
             origin: Instant::now(),
             types: Default::default(),
             numbers: Default::default(),
@@ -143,7 +144,12 @@ impl Terms {
             let stored = self.read(|transaction| async move { transaction.load_many::<ApiKey>(keys).await }).await?;
             let mut roles = HashMap::clone(&self.keys.load());
             roles.retain(|hash, _| !key_ids.contains(&access::key_id(hash)));
-            roles.extend(stored.into_iter().flatten().filter_map(|key| key.into_grant(self.admin_key.is_some())));
+            roles.extend(
+                stored
+                    .into_iter()
+                    .flatten()
+                    .filter_map(|key| key.into_grant(self.admin_key.is_some(), self.default_rate)),
+            );
             self.keys.store(Arc::new(roles));
         }
         Ok(())
@@ -157,8 +163,9 @@ impl Terms {
         }
         self.install_types(self.scan(layout::coupon_types()).await?).await?;
         let keys = self.scan::<ApiKey>(layout::api_keys()).await?;
-        self.keys
-            .store(Arc::new(keys.into_iter().filter_map(|key| key.into_grant(self.admin_key.is_some())).collect()));
+        self.keys.store(Arc::new(
+            keys.into_iter().filter_map(|key| key.into_grant(self.admin_key.is_some(), self.default_rate)).collect(),
+        ));
         Ok(cursor)
     }
 

@@ -10,7 +10,7 @@ pub(crate) use follow::{NOTICE_CAPS, NOTICES, Notice};
 #[cfg(test)]
 pub(crate) use {follow::Notices, write::Body, write::TypeRecord};
 
-use crate::access::KeyHash;
+use crate::access::{Access, KeyHash};
 use crate::group::GroupCell;
 use crate::{Error, Listing, Node, PageRequest, Role};
 use arc_swap::ArcSwap;
@@ -84,8 +84,9 @@ pub(crate) struct Terms {
     /// The same, for paging.
     numbers_in_order: RwLock<BTreeMap<Id, TypeNumber>>,
     groups: RwLock<HashMap<Id, Arc<GroupCell>>>,
-    keys: ArcSwap<HashMap<KeyHash, Role>>,
+    keys: ArcSwap<HashMap<KeyHash, Access>>,
     admin_key: Option<KeyHash>,
+    default_rate: Option<std::num::NonZeroU32>,
     position: tokio::sync::Mutex<follow::Position>,
     origin: std::time::Instant,
     /// In microseconds from `origin`: every change committed before then is in memory.
@@ -112,12 +113,15 @@ impl Terms {
         self.groups.read().values().for_each(visit);
     }
 
-    pub fn role(&self, hash: &KeyHash) -> Option<Role> {
-        if self.admin_key.as_ref() == Some(hash) { Some(Role::Admin) } else { self.keys.load().get(hash).cloned() }
+    pub fn access(&self, hash: &KeyHash) -> Option<Access> {
+        match self.admin_key.as_ref() == Some(hash) {
+            true => Some(Access { role: Role::Admin, limit: None }),
+            false => self.keys.load().get(hash).cloned(),
+        }
     }
 
     pub fn has_role(&self, role: &Role) -> bool {
-        self.keys.load().values().any(|held| held == role)
+        self.keys.load().values().any(|held| held.role == *role)
     }
 }
 

@@ -2,7 +2,7 @@
 
 use super::{Edit, Notice, TypeEntry, Written};
 use crate::node::{BULK_PATIENCE, PATIENCE};
-use crate::{Error, Group, Node, layout};
+use crate::{Audited, Error, Group, Node, Revision, layout};
 use bytes::Bytes;
 use kupon_domain::coupon_type::{CouponType, TypeNumber};
 use kupon_domain::{Id, Invalid, json};
@@ -54,6 +54,7 @@ struct Pending<'a> {
     next: &'a CouponType,
     current: Option<Arc<TypeEntry>>,
     body: Body,
+    revision: Revision,
 }
 
 type Outcome = Result<Written, Error>;
@@ -61,12 +62,17 @@ type Outcome = Result<Written, Error>;
 impl Node {
     pub async fn put_type(&self, next: CouponType, edit: &Edit) -> Result<(Arc<TypeEntry>, Written), Error> {
         let id = next.id().clone();
-        let written = self.put_types(&[next], edit).await?.pop().ok_or(Error::TimedOut)??;
+        let written = self.put_types(&[next], edit, false).await?.pop().ok_or(Error::TimedOut)??;
         Ok((self.terms.find(&self.terms.types(), &id).ok_or(Error::TimedOut)?.clone(), written))
     }
 
     /// One outcome a type. Each is judged against memory, and written only if the store agrees with that.
-    pub(crate) async fn put_types(&self, types: &[CouponType], edit: &Edit) -> Result<Vec<Outcome>, Error> {
+    pub(crate) async fn put_types(
+        &self,
+        types: &[CouponType],
+        edit: &Edit,
+        is_dry_run: bool,
+    ) -> Result<Vec<Outcome>, Error> {
         self.terms.catch_up().await?;
         let queued = timeout(BULK_PATIENCE, self.terms.writing.lock()).await;
         let _writing = queued.map_err(|_| Error::Overloaded("changes to coupon types".into()))?;
@@ -80,7 +86,13 @@ impl Node {
             if Instant::now() > deadline {
                 return Err(Error::TimedOut);
             }
-            let write = |transaction: Transaction| async move { self.write_types(&transaction, pending, edit).await };
+            let write = |transaction: Transaction| async move {
+                let outcomes = self.write_types(&transaction, pending, edit).await?;
+                if is_dry_run {
+                    transaction.discard();
+                }
+                Ok(outcomes)
+            };
             for (pending, outcome) in pending.iter().zip(self.store.transact(Urgency::within(PATIENCE), write).await?) {
                 outcomes[pending.position] = outcome;
             }
@@ -104,7 +116,9 @@ impl Node {
             match edit.judge(next, current.as_deref()) {
                 Ok(Written::Created | Written::Changed) => {
                     ids.insert(next.id());
-                    pending.push(Pending { position, next, current, body: self.stage(next).await? });
+                    let before = current.as_ref().map(|entry| entry.terms.spec());
+                    let revision = Revision::new(Audited::CouponType, next.id(), before, Some(next.spec()));
+                    pending.push(Pending { position, next, current, body: self.stage(next).await?, revision });
                 }
                 refused_or_same => outcomes[position] = Some(refused_or_same),
             }
@@ -145,7 +159,7 @@ impl Node {
     async fn write_type(
         &self,
         transaction: &Transaction,
-        Pending { next, current, body, .. }: &Pending<'_>,
+        Pending { next, current, body, revision, .. }: &Pending<'_>,
         edit: &Edit,
     ) -> Result<Option<Result<TypeNumber, Error>>, StoreError> {
         let stored = match transaction.load(&layout::type_number(next.id())).await? {
@@ -178,6 +192,7 @@ impl Node {
             &TypeRecord { number, version, id: next.id().clone(), body: body.clone() },
         );
         transaction.save(layout::type_version(number), &version);
+        self.audit(transaction, &edit.author, revision.clone());
         Ok(Some(Ok(number)))
     }
 }

@@ -16,7 +16,7 @@ const EXPIRED_LISTS_A_ROUND: usize = 16;
 /// Names a run. With a user, it names an outcome and its message.
 #[derive(Debug, Clone, Copy, Serialize, Deserialize)]
 pub struct MessageId {
-    event_at: Timestamp,
+    pub(crate) event_at: Timestamp,
     run: u64,
 }
 

@@ -20,10 +20,10 @@ pub use inbox::{Filed, MessageId};
 pub(crate) use mailing::Mailing;
 pub use preview::{Reach, VariantReach};
 pub(crate) use recipes::Counts;
-pub(crate) use reminders::file_holders;
-pub(crate) use {events::Offer, fan_out::Lane};
+pub(crate) use reminders::{Holders, file_holders};
+pub(crate) use {events::Offer, fan_out::Lane, inbox::OutcomeList};
 #[cfg(test)]
-pub(crate) use {fan_out::QueuedRuns, inbox::OutcomeList, reminders::HolderScan, reminders::Holders};
+pub(crate) use {fan_out::QueuedRuns, reminders::HolderScan};
 
 use crate::Node;
 use std::time::Duration;

@@ -3,7 +3,7 @@
 use crate::layout::{self, Owned};
 use crate::node::PATIENCE;
 use crate::rules::Rules;
-use crate::{Error, Node, batches};
+use crate::{Author, Error, Node, batches};
 use foldhash::HashMap;
 use futures::future::try_join_all;
 use kupon_domain::trigger::results::{MEASURES, Measure};
@@ -38,9 +38,9 @@ async fn read_counts(transaction: &Transaction, variant: VariantNumber) -> Resul
 
 impl Node {
     /// Also says whether it is new.
-    pub async fn put_recipe(&self, id: &Id, spec: &RecipeSpec) -> Result<(Recipe, bool), Error> {
+    pub async fn put_recipe(&self, id: &Id, spec: &RecipeSpec, author: &Author) -> Result<(Recipe, bool), Error> {
         self.check_coupon_types(spec).await?;
-        self.make_rule(id, |before, head| {
+        self.make_rule(id, author, |before, head| {
             Recipe::new(id.clone(), spec.clone(), before, || {
                 head.variants_numbered += 1;
                 VariantNumber(head.variants_numbered)
@@ -61,8 +61,8 @@ impl Node {
         Ok(())
     }
 
-    pub async fn put_fatigue(&self, fatigue: &Fatigue) -> Result<(Fatigue, bool), Error> {
-        self.put_rule(&"all".parse().expect("this is an id"), fatigue).await
+    pub async fn put_fatigue(&self, fatigue: &Fatigue, author: &Author) -> Result<(Fatigue, bool), Error> {
+        self.put_rule(&"all".parse().expect("this is an id"), fatigue, author).await
     }
 
     pub async fn fatigue(&self) -> Result<Fatigue, Error> {

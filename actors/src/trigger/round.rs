@@ -175,7 +175,7 @@ impl Round<'_> {
         let (wallet, coupon) = (Arc::make_mut(wallet), Coupon::new(number, grant, self.now));
         wallet.add(coupon, 1);
         wallet.expect_end(terms.end_of(coupon.issued_at()), self.now);
-        wallet.version += 1;
+        wallet.raise_version(self.now);
         Ok(number)
     }
 }

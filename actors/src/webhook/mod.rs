@@ -7,7 +7,7 @@ mod sender;
 
 pub(crate) use outbox::deliver_forever;
 
-use crate::{DeadLetter, Error, Node, Origin, feed, layout};
+use crate::{Author, DeadLetter, Error, Node, Origin, feed, layout};
 use base64::{Engine, engine::general_purpose::STANDARD};
 use bytes::Bytes;
 use kupon_domain::{Id, Invalid, Timestamp, trigger::Event, webhook::WebhookSpec};
@@ -66,7 +66,7 @@ pub(crate) fn post_again(transaction: &Transaction, to: &Endpoint, dead: &DeadLe
 
 impl Node {
     /// Also says whether it is new.
-    pub async fn put_webhook(&self, id: &Id, spec: &WebhookSpec) -> Result<(Endpoint, bool), Error> {
+    pub async fn put_webhook(&self, id: &Id, spec: &WebhookSpec, author: &Author) -> Result<(Endpoint, bool), Error> {
         if spec.secret.as_deref().is_some_and(|secret| key_of(secret).is_none()) {
             return Err(Invalid::value("secret", format!("write {SECRET_PREFIX} and 24 to 64 bytes in base64")).into());
         }
@@ -74,7 +74,7 @@ impl Node {
         guard.check_ahead(&spec.url).await.map_err(|problem| Invalid::value("url", problem))?;
         let (serial, fresh) =
             (rand::random(), format!("{SECRET_PREFIX}{}", STANDARD.encode(rand::random::<[u8; 32]>())));
-        self.make_rule(id, |before: Option<&Endpoint>, _| {
+        self.make_rule(id, author, |before: Option<&Endpoint>, _| {
             let earlier = before.and_then(|before| before.spec.secret.clone());
             let secret = spec.secret.clone().or(earlier.clone()).or(Some(fresh.clone()));
             let retired_secret = match earlier.filter(|earlier| Some(earlier) != secret.as_ref()) {

@@ -175,7 +175,12 @@ impl Worker {
 
     async fn file(&self, endpoint: &Endpoint) -> Result<(), Error> {
         let (now, letters, mut retries, mut dead) = (self.node.clock.now(), &self.sent, Vec::new(), Vec::new());
-        for (letter, failure) in letters.iter().filter_map(|(_, it, outcome)| Some((it, outcome.as_ref().err()?))) {
+        let failed =
+            Vec::from_iter(letters.iter().filter_map(|(key, it, outcome)| Some((key, it, outcome.as_ref().err()?))));
+        // One that an erasure has deleted during its send must not come back.
+        let keys = Vec::from_iter(failed.iter().map(|(key, ..)| Key::clone(key)));
+        let stored = crate::batches::read::<Letter>(&self.node.store, &keys, BULK_PATIENCE).await?;
+        for ((_, letter, failure), _) in failed.into_iter().zip(stored).filter(|(_, stored)| stored.is_some()) {
             let letter = Letter { failures: letter.failures + 1, ..letter.clone() };
             match endpoint.spec.wait_after(letter.failures).filter(|_| !failure.is_final) {
                 Some(wait) => {

@@ -65,7 +65,7 @@ impl Turn {
             change.events =
                 Items::of(&[Event::Won { user: user.clone(), type_number: entry.number, wheel: wheel.cloned() }]);
         }
-        wallet.version += 1;
+        wallet.raise_version(now);
         let wallet = Arc::new(wallet);
         change.writes.push((change.wallet_key.clone(), Some(encode(&Stored(wallet.clone())))));
         (change, wallet)

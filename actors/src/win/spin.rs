@@ -13,11 +13,15 @@ use crate::{Conflict, Error, Node, TypeEntry, layout};
 use kupon_domain::coupon_type::TypeStatus;
 use kupon_domain::wallet::{GrantId, Wallet};
 use kupon_domain::{Id, Timestamp, group::Headroom, wheel::Spins};
-use kupon_store::record::{Record, encode};
-use kupon_store::{StoreError, Transaction};
+use kupon_store::record::{Record, decode, encode};
+use kupon_store::{Key, KeyRange, StoreError, Transaction};
 use serde::{Deserialize, Serialize};
-use std::sync::Arc;
+use std::{sync::Arc, time::Duration};
 use tokio::time::Instant;
+
+/// A user's older spins of a wheel go at the first spin of a day.
+const RETENTION: Duration = Duration::from_secs(90 * 24 * 3_600);
+const SPINS_LOOKED_AT: usize = 1_000;
 
 #[derive(Clone, Serialize, Deserialize)]
 pub(crate) struct Spin {
@@ -85,6 +89,7 @@ impl Turn {
             if let Some(earlier) = earlier {
                 return Ok((earlier, has_tried));
             }
+            let has_spun = spins.is_some();
             let Some(spins) = prizes.standing.wheel.one_more(spins.map(|it| it.0), self.node.clock.now()) else {
                 let problem = format!("the wheel allows {} spins a day", prizes.standing.wheel.spins_per_day);
                 return Err(Error::Conflict(Conflict::NoSpinsLeft, problem));
@@ -98,12 +103,24 @@ impl Turn {
             change
                 .writes
                 .extend([(spin_key.clone(), Some(encode(&outcome))), (spins_key.clone(), Some(encode(&Owned(spins))))]);
+            if has_spun && spins.is_first_today() {
+                change.writes.extend(self.old_spins(spins_key).await?.into_iter().map(|key| (key, None)));
+            }
             has_tried = true;
             if self.commit(user, change, wallet).await? {
                 return Ok((outcome, true));
             }
         }
         Err(Error::TimedOut)
+    }
+
+    async fn old_spins(&self, spins_key: &Key) -> Result<Vec<Key>, StoreError> {
+        let (range, mut old) = (&KeyRange::extending(spins_key).after(spins_key), Vec::new());
+        let read = |transaction: Transaction| async move { transaction.range(range, SPINS_LOOKED_AT).await };
+        for (key, value) in self.node.store.transact(self.urgency(), read).await?.pairs {
+            old.extend((decode::<SpinOutcome>(&value)?.at.plus(RETENTION) < self.node.clock.now()).then_some(key));
+        }
+        Ok(old)
     }
 
     fn draw(&self, spin: &Spin, holder: &Holder, prizes: &Prizes) -> (SpinOutcome, Change, Arc<Wallet>) {

@@ -1,7 +1,7 @@
 //! Writing and reading wheels.
 
 use crate::node::PATIENCE;
-use crate::{Error, Listing, Node, PageRequest, Written, layout};
+use crate::{Audited, Author, Error, Listing, Node, PageRequest, Revision, Written, layout};
 use kupon_domain::{Id, Invalid, wheel::Wheel};
 use kupon_store::{Key, StoreError, Transaction, Urgency, record::Record};
 use serde::{Deserialize, Serialize};
@@ -47,7 +47,7 @@ pub(super) async fn read(transaction: &Transaction, id: &Id) -> Result<Option<Wh
 
 impl Node {
     /// What has been won of a prize stays counted through a change.
-    pub async fn put_wheel(&self, id: &Id, wheel: &Wheel) -> Result<(WheelStanding, Written), Error> {
+    pub async fn put_wheel(&self, id: &Id, wheel: &Wheel, author: &Author) -> Result<(WheelStanding, Written), Error> {
         self.terms.catch_up().await?;
         let types = self.terms.types();
         for (at, type_id) in
@@ -58,13 +58,16 @@ impl Node {
             self.terms.find(&types, type_id).ok_or_else(unknown)?;
         }
         let write = |transaction: Transaction| async move {
-            let (version, written) = match transaction.load::<WheelRecord>(&layout::wheel(id)).await? {
+            let stored = transaction.load::<WheelRecord>(&layout::wheel(id)).await?;
+            let (version, written) = match &stored {
                 Some(stored) if stored.wheel == *wheel => (stored.version, Written::Unchanged),
                 Some(stored) => (stored.version + 1, Written::Changed),
                 None => (1, Written::Created),
             };
             let record = WheelRecord { version, id: id.clone(), wheel: wheel.clone() };
             if written != Written::Unchanged {
+                let before = stored.as_ref().map(|stored| &stored.wheel);
+                self.audit(&transaction, author, Revision::new(Audited::Wheel, id, before, Some(wheel)));
                 transaction.save(layout::wheel(id), &record);
             }
             Ok((with_counts(&transaction, record).await?, written))

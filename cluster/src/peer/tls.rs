@@ -1,26 +1,18 @@
 //! Whoever can read the store is a member: it holds the authority from which each node, at start,
 //! issues its own certificate.
 
+use crate::JoinError;
 use crate::membership::control;
-use crate::{JoinError, records};
-use kupon_store::{Store, Transaction, record::Record};
+use crate::records::{self, Authority};
+use kupon_store::{Store, Transaction};
 use rcgen::{BasicConstraints, CertificateParams, DnType, IsCa, Issuer, KeyPair};
 use rustls::pki_types::{CertificateDer, PrivateKeyDer};
 use rustls::server::WebPkiClientVerifier;
 use rustls::{ClientConfig, RootCertStore, ServerConfig};
-use serde::{Deserialize, Serialize};
 use std::{error::Error, sync::Arc, time::Duration};
 
 /// Every node's certificate has this name, since any member may own any shard.
 pub(super) const NODE_NAME: &str = "node.kupon.invalid";
-
-#[derive(Clone, Serialize, Deserialize)]
-struct Authority {
-    key: Vec<u8>,
-    certificate: Vec<u8>,
-}
-
-impl Record for Authority {}
 
 pub(super) async fn configure(store: &Store) -> Result<(ClientConfig, ServerConfig), JoinError> {
     let failed = |error: Box<dyn Error>| JoinError::Tls(error.to_string());

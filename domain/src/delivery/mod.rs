@@ -77,6 +77,8 @@ pub struct Delivery {
     pub recipient: Latest<String>,
     pub carrier: Latest<String>,
     pub promised_at: Latest<Timestamp>,
+    /// Its user has been erased, so no later event brings back who or where that is.
+    is_erased: bool,
 }
 
 impl DeliveryEvent {
@@ -128,6 +130,7 @@ impl Delivery {
             recipient: Latest(None),
             carrier: Latest(None),
             promised_at: Latest(None),
+            is_erased: false,
         });
         let step = Step { at: event.at, state: event.state };
         delivery.add_step(step);
@@ -139,7 +142,14 @@ impl Delivery {
         delivery.recipient.offer(step, &event.recipient);
         delivery.carrier.offer(step, &event.carrier);
         delivery.promised_at.offer(step, &event.promised_at);
+        if delivery.is_erased {
+            delivery.erase();
+        }
         delivery
+    }
+
+    pub fn erase(&mut self) {
+        (self.user_id, self.recipient, self.city, self.is_erased) = (Latest(None), Latest(None), Latest(None), true);
     }
 
     /// Keeps the latest steps and the first of each state. One that is neither can never become so.

@@ -84,6 +84,6 @@ impl Order {
     }
 }
 
-fn unrefunded(coupon: &OrderCoupon, lines: &[OrderLine]) -> Funding {
+pub(super) fn unrefunded(coupon: &OrderCoupon, lines: &[OrderLine]) -> Funding {
     coupon.funding.part(|share| share.discount - lines[usize::from(share.line)].back(share.discount))
 }

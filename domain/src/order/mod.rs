@@ -6,10 +6,12 @@
 mod close;
 mod figures;
 mod place;
+mod recount;
 mod refund;
 mod sales;
 
 pub use place::{OrderRequest, OrderSpec, place};
+pub use recount::{Drawn, Recount};
 pub use refund::{Refund, RefundRequest, RefundSpec};
 
 use crate::basket::Line;

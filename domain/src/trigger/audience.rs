@@ -48,6 +48,10 @@ impl Audience {
         }
     }
 
+    pub(super) fn user_field(&self) -> Option<&str> {
+        self.user.as_deref()
+    }
+
     pub(super) fn is_by_relation(&self) -> bool {
         self.relation.is_some()
     }

@@ -44,6 +44,10 @@ kinds! {
     PUSH_SENT "kupon.push.sent" "user_id message_id recipe variant event title body";
 }
 
+pub fn is_own(kind: &str) -> bool {
+    kind.starts_with(PREFIX)
+}
+
 /// Refuses a name from outside that could pass for the product's own.
 pub(super) fn check_foreign(field: &str, name: &str) -> Result<(), Invalid> {
     match [PREFIX, ID_PREFIX].into_iter().find(|prefix| name.starts_with(prefix)) {

@@ -155,6 +155,11 @@ impl RecipeSpec {
 }
 
 impl Recipe {
+    /// The field of an event's data that names its users.
+    pub fn user_field(&self) -> Option<&str> {
+        self.spec.audience.user_field()
+    }
+
     /// A variant whose name `before` has keeps its number, and with it its users and its results.
     pub fn new(id: Id, spec: RecipeSpec, before: Option<&Self>, mut next: impl FnMut() -> VariantNumber) -> Self {
         let known = |name: &Id| before?.variants().find(|(variant, _)| variant.name == *name).map(|(_, number)| number);

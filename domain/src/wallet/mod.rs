@@ -113,6 +113,22 @@ impl Wallet {
         self.coupons[end..].rotate_right(count);
     }
 
+    /// The first version is the time, so that a wallet which follows an erased one repeats none of its versions.
+    pub fn raise_version(&mut self, now: Timestamp) {
+        self.version = if self.version == 0 { now.millis().max(1) as u64 } else { self.version + 1 };
+    }
+
+    /// Takes out one coupon equal to `coupon`, and says whether there was one.
+    pub fn remove(&mut self, coupon: Coupon) -> bool {
+        self.coupons.extract_if(self.span(coupon.type_number), |it| *it == coupon).next().is_some()
+    }
+
+    /// Takes out the unused coupons of a type, or only those that `grant` gave. Returns how many.
+    pub fn withdraw(&mut self, number: TypeNumber, grant: Option<GrantId>) -> usize {
+        let is_meant = |it: &mut Coupon| it.state == CouponState::Unused && grant.is_none_or(|grant| grant == it.grant);
+        self.coupons.extract_if(self.span(number), is_meant).count()
+    }
+
     /// Moves one coupon equal to `coupon` into `state`. A used one may have gone to the archive, and stays there.
     pub(crate) fn transition(&mut self, coupon: Coupon, state: CouponState) {
         let span = self.span(coupon.type_number);

@@ -6,7 +6,7 @@ use crate::http::paging::{self, Page};
 use crate::http::patch;
 use axum::response::{IntoResponse, Response};
 use axum::{Extension, Json, extract::State, http::HeaderMap};
-use kupon_actors::{Edit, Node, Precondition, Role, TypeEntry, Written};
+use kupon_actors::{Author, Edit, Node, Precondition, Role, TypeEntry, Written};
 use kupon_domain::Id;
 use kupon_domain::coupon_type::{CouponType, TypeSpec, TypeStatus};
 use serde::{Deserialize, Serialize};
@@ -95,6 +95,7 @@ pub async fn get_type(
 )]
 pub async fn put_type(
     State(node): State<Node>,
+    Extension(author): Extension<Author>,
     Extension(role): Extension<Role>,
     Ids([id]): Ids<1>,
     headers: HeaderMap,
@@ -103,6 +104,7 @@ pub async fn put_type(
     let edit = Edit {
         precondition: precondition(&headers)?.unwrap_or(Precondition::Absent),
         by_seller: role.seller().cloned(),
+        author,
     };
     let (entry, written) = node.put_type(body.parse_into(|spec| CouponType::new(id, spec)).await?, &edit).await?;
     Ok(reply(&entry, written))
@@ -117,6 +119,7 @@ pub async fn put_type(
 )]
 pub async fn patch_type(
     State(node): State<Node>,
+    Extension(author): Extension<Author>,
     Extension(role): Extension<Role>,
     Ids([id]): Ids<1>,
     headers: HeaderMap,
@@ -126,7 +129,11 @@ pub async fn patch_type(
     let attempt = || async {
         let (current, changes) = (node.coupon_type(&id).await?, changes.clone());
         check_owner(&role, current.terms.seller())?;
-        let edit = Edit { precondition: patch::pinned(asked, current.version), by_seller: role.seller().cloned() };
+        let edit = Edit {
+            precondition: patch::pinned(asked, current.version),
+            by_seller: role.seller().cloned(),
+            author: author.clone(),
+        };
         let merge = move || CouponType::new(current.terms.id().clone(), patch::merged(current.terms.spec(), &changes)?);
         Ok(node.put_type(compute(true, merge).await??, &edit).await)
     };

@@ -5,7 +5,7 @@ use crate::http::input::{Ids, Query, precondition, versioned};
 use crate::http::paging::{self, Page};
 use crate::http::patch;
 use axum::{Extension, Json, extract::State, http::HeaderMap, response::Response};
-use kupon_actors::{Demand, DemandStatus, Edit, Node, Precondition, Role, Written};
+use kupon_actors::{Author, Demand, DemandStatus, Edit, Node, Precondition, Role, Written};
 use kupon_domain::demand::{Approval, DemandSpec, DemandTerms};
 use kupon_domain::{Id, Money, Timestamp};
 use serde::{Deserialize, Serialize};
@@ -100,6 +100,7 @@ pub async fn get_demand(
 )]
 pub async fn put_demand(
     State(node): State<Node>,
+    Extension(author): Extension<Author>,
     Extension(role): Extension<Role>,
     Ids([id]): Ids<1>,
     headers: HeaderMap,
@@ -108,6 +109,7 @@ pub async fn put_demand(
     let edit = Edit {
         precondition: precondition(&headers)?.unwrap_or(Precondition::Absent),
         by_seller: role.seller().cloned(),
+        author,
     };
     let (demand, terms, written) = node.put_demand(id, body.parse().await?, &edit).await?;
     Ok(reply((demand, terms), written))
@@ -122,6 +124,7 @@ pub async fn put_demand(
 )]
 pub async fn patch_demand(
     State(node): State<Node>,
+    Extension(author): Extension<Author>,
     Extension(role): Extension<Role>,
     Ids([id]): Ids<1>,
     headers: HeaderMap,
@@ -132,7 +135,11 @@ pub async fn patch_demand(
         let (Demand { version, seller, budget, .. }, terms) = node.demand(&id).await?;
         check_owner(&role, Some(&seller))?;
         let spec = patch::merged(&DemandSpec { seller_id: Some(seller), budget, terms: terms.into() }, &changes)?;
-        let edit = Edit { precondition: patch::pinned(asked, version), by_seller: role.seller().cloned() };
+        let edit = Edit {
+            precondition: patch::pinned(asked, version),
+            by_seller: role.seller().cloned(),
+            author: author.clone(),
+        };
         Ok(node.put_demand(id.clone(), spec, &edit).await)
     };
     let (demand, terms, written) = patch::until_applied(asked, attempt).await?;
@@ -147,11 +154,12 @@ pub async fn patch_demand(
 )]
 pub async fn approve_demand(
     State(node): State<Node>,
+    Extension(author): Extension<Author>,
     Ids([id]): Ids<1>,
     headers: HeaderMap,
     body: JsonBody<16>,
 ) -> Result<Response> {
-    let approved = node.approve_demand(&id, body.parse_or_default().await?, precondition(&headers)?).await?;
+    let approved = node.approve_demand(&id, body.parse_or_default().await?, precondition(&headers)?, &author).await?;
     Ok(reply(approved, Written::Unchanged))
 }
 
@@ -169,10 +177,11 @@ pub struct Rejection {
 )]
 pub async fn reject_demand(
     State(node): State<Node>,
+    Extension(author): Extension<Author>,
     Ids([id]): Ids<1>,
     headers: HeaderMap,
     body: JsonBody<1>,
 ) -> Result<Response> {
     let Rejection { reason } = body.parse_or_default().await?;
-    Ok(reply(node.reject_demand(&id, reason, precondition(&headers)?).await?, Written::Unchanged))
+    Ok(reply(node.reject_demand(&id, reason, precondition(&headers)?, &author).await?, Written::Unchanged))
 }

@@ -5,7 +5,7 @@ use crate::http::input::{Ids, Query, precondition, versioned};
 use crate::http::paging::{self, Page};
 use crate::http::patch;
 use axum::{Extension, Json, extract::State, http::HeaderMap, response::Response};
-use kupon_actors::{Edit, Error, Group, Node, Precondition, Role, Written};
+use kupon_actors::{Author, Edit, Error, Group, Node, Precondition, Role, Written};
 use kupon_domain::group::{Caps, Usage};
 use kupon_domain::{Currency, Id, Money};
 use serde::{Deserialize, Serialize};
@@ -87,11 +87,11 @@ impl GroupRequest {
         self,
         node: &Node,
         id: Id,
-        role: &Role,
+        (role, author): (&Role, &Author),
         precondition: Precondition,
     ) -> std::result::Result<Response, Error> {
         let Self { limit, budget, currency, seller_id } = self;
-        let edit = Edit { precondition, by_seller: role.seller().cloned() };
+        let edit = Edit { precondition, by_seller: role.seller().cloned(), author: author.clone() };
         let (group, written) = node.put_group(id, Caps { limit, budget, currency }, seller_id, edit).await?;
         Ok(versioned(written, group.version, GroupReply::from(group)))
     }
@@ -138,13 +138,14 @@ pub async fn get_group(
 )]
 pub async fn put_group(
     State(node): State<Node>,
+    Extension(author): Extension<Author>,
     Extension(role): Extension<Role>,
     Ids([id]): Ids<1>,
     headers: HeaderMap,
     body: JsonBody<1>,
 ) -> Result<Response> {
     let request: GroupRequest = body.parse().await?;
-    Ok(request.write(&node, id, &role, precondition(&headers)?.unwrap_or(Precondition::Absent)).await?)
+    Ok(request.write(&node, id, (&role, &author), precondition(&headers)?.unwrap_or(Precondition::Absent)).await?)
 }
 
 /// Changes caps by a JSON merge patch.
@@ -156,6 +157,7 @@ pub async fn put_group(
 )]
 pub async fn patch_group(
     State(node): State<Node>,
+    Extension(author): Extension<Author>,
     Extension(role): Extension<Role>,
     Ids([id]): Ids<1>,
     headers: HeaderMap,
@@ -166,7 +168,7 @@ pub async fn patch_group(
         let Group { version, seller, caps: Caps { limit, budget, currency }, .. } = node.group(&id).await?;
         check_owner(&role, seller.as_ref())?;
         let request = patch::merged(&GroupRequest { limit, budget, currency, seller_id: seller }, &changes)?;
-        Ok(request.write(&node, id.clone(), &role, patch::pinned(asked, version)).await)
+        Ok(request.write(&node, id.clone(), (&role, &author), patch::pinned(asked, version)).await)
     };
     patch::until_applied(asked, attempt).await
 }

@@ -1,4 +1,5 @@
 use super::Result;
+use super::undo::{DryRunQuery, PreviewReply};
 use crate::http::body::{discard, next_chunk};
 use crate::http::guard::{check_owner, seller_filter};
 use crate::http::input::{Ids, Query};
@@ -6,7 +7,7 @@ use crate::http::paging::{self, Page, PageQuery};
 use crate::http::problem::Problem;
 use axum::body::{Body, HttpBody};
 use axum::{Extension, Json, extract::State, http::StatusCode};
-use kupon_actors::{Error, Job, JobKind, JobStatus, Node, PageRequest, Role, RowError, Upload};
+use kupon_actors::{Author, Error, Job, JobKind, JobStatus, Node, PageRequest, Role, RowError, Upload};
 use kupon_domain::{Id, Invalid, Timestamp};
 use serde::{Deserialize, Serialize, de::IntoDeserializer};
 use tokio::sync::Semaphore;
@@ -27,6 +28,10 @@ pub struct JobReply {
     pub status: JobStatus,
     seller_id: Option<Id>,
     created_at: Timestamp,
+    /// The id of the key that started it.
+    key: Option<String>,
+    pub dry_run: bool,
+    /// Rows, or for a revocation the coupons that it has withdrawn.
     pub accepted: u64,
     pub rejected: u64,
     /// The size of the file as uploaded, and how much of it has been loaded.
@@ -35,6 +40,9 @@ pub struct JobReply {
     /// The first 1,000, and what stopped a failed job. Left out in a list of jobs.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub errors: Option<Vec<RowErrorReply>>,
+    /// For a dry run of coupons. Left out in a list of jobs.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub preview: Option<PreviewReply>,
 }
 
 #[derive(Serialize, Deserialize, ToSchema)]
@@ -47,19 +55,22 @@ pub struct RowErrorReply {
 
 impl From<Job> for JobReply {
     fn from(job: Job) -> Self {
-        let (bytes, Job { id, kind, status, seller, created_at, accepted, rejected, bytes_done, .. }) =
-            (job.bytes(), job);
+        let (bytes, dry_run) = (job.bytes(), job.is_dry_run());
+        let Job { id, kind, status, seller, created_at, accepted, rejected, bytes_done, author, .. } = job;
         Self {
             id: id.to_string(),
             kind,
             status,
             seller_id: seller,
             created_at,
+            key: author.0,
+            dry_run,
             accepted,
             rejected,
             bytes,
             bytes_done,
             errors: None,
+            preview: None,
         }
     }
 }
@@ -81,18 +92,24 @@ pub fn import_kind(name: &str) -> Option<JobKind> {
 
 /// Stores a file of NDJSON or CSV, plain or gzipped, and loads it as a job. Importing it again changes nothing.
 #[utoipa::path(
-    post, path = "/v1/imports/{kind}", tag = "imports", params(("kind" = JobKind, Path, description = "Any but `demand`")),
+    post, path = "/v1/imports/{kind}", tag = "imports", params(("kind" = JobKind, Path, description = "Any but `demand`, `revocation` and `erasure`"), DryRunQuery),
     request_body(content = String, content_type = "application/octet-stream"),
     responses((status = 202, description = "The file is on disk", body = JobReply)),
 )]
 pub async fn import(
     State(node): State<Node>,
+    Extension(author): Extension<Author>,
     Extension(role): Extension<Role>,
     Ids([kind]): Ids<1>,
+    Query(query): Query<DryRunQuery>,
     mut body: Body,
 ) -> Result<(StatusCode, Json<JobReply>)> {
     let mut upload = node.begin_upload();
-    match receive(&mut upload, &kind, &role, &mut body).await {
+    let job = async {
+        let kind = receive(&mut upload, &kind, &role, &mut body).await?;
+        Ok(upload.finish(kind, role.seller().cloned(), &author, query.dry_run == Some(true)).await?)
+    };
+    match job.await {
         Ok(job) => Ok((StatusCode::ACCEPTED, Json(job.into()))),
         Err(problem) => {
             discard(body);
@@ -102,7 +119,7 @@ pub async fn import(
     }
 }
 
-async fn receive(upload: &mut Upload, name: &str, role: &Role, body: &mut Body) -> Result<Job> {
+async fn receive(upload: &mut Upload, name: &str, role: &Role, body: &mut Body) -> Result<JobKind> {
     let unknown = || Error::NotFound(format!("kind: {name:?} is none of {}", IMPORT_KINDS.join(", ")));
     let kind = import_kind(name).ok_or_else(unknown)?;
     let kinds: &[JobKind] = match role {
@@ -119,7 +136,7 @@ async fn receive(upload: &mut Upload, name: &str, role: &Role, body: &mut Body) 
             if received == 0 {
                 return Err(Invalid::value("", "the file is empty; send it as the request's body").into());
             }
-            return Ok(upload.finish(kind, role.seller().cloned()).await?);
+            return Ok(kind);
         };
         received += chunk.len() as u64;
         upload.write(&chunk).await?;
@@ -170,7 +187,8 @@ pub async fn get_job(
     let first = PageRequest { limit: ERRORS_SHOWN.min(job.rejected as usize), cursor: None };
     let mut errors = if job.rejected > 0 { node.job_errors(&job, &first).await?.items } else { Vec::new() };
     errors.extend(job.failure.clone());
-    Ok(Json(JobReply { errors: Some(errors.into_iter().map(Into::into).collect()), ..job.into() }))
+    let preview = node.job_forecast(&job).await?.map(Into::into);
+    Ok(Json(JobReply { errors: Some(errors.into_iter().map(Into::into).collect()), preview, ..job.into() }))
 }
 
 /// The first 10,000 rejected rows, in order.

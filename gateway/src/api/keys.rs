@@ -2,10 +2,11 @@ use super::Result;
 use crate::http::body::JsonBody;
 use crate::http::input::{Ids, Query};
 use crate::http::paging::{self, Page, PageQuery};
-use axum::{Json, extract::State, http::StatusCode};
-use kupon_actors::{ApiKey, Node, Role, Secret};
+use axum::{Extension, Json, extract::State, http::StatusCode};
+use kupon_actors::{ApiKey, Author, Node, Role, Secret};
 use kupon_domain::{Id, Invalid, Timestamp};
 use serde::{Deserialize, Serialize};
+use std::num::NonZeroU32;
 use utoipa::ToSchema;
 
 #[derive(Clone, Copy, Serialize, Deserialize, ToSchema)]
@@ -26,6 +27,18 @@ pub struct KeyRequest {
     seller_id: Option<Id>,
     /// A label for people.
     name: Option<Id>,
+    /// Requests a second, on each node.
+    #[schema(value_type = Option<u32>, minimum = 1)]
+    rate_limit: Option<NonZeroU32>,
+}
+
+#[derive(Deserialize, ToSchema)]
+#[serde(deny_unknown_fields, expecting = "an object with rate_limit")]
+pub struct KeyChange {
+    /// Null leaves the key to the node's default.
+    #[serde(deserialize_with = "Option::deserialize")]
+    #[schema(value_type = Option<u32>, minimum = 1, required = true)]
+    rate_limit: Option<NonZeroU32>,
 }
 
 #[derive(Serialize, ToSchema)]
@@ -36,6 +49,7 @@ pub struct KeyReply {
     seller_id: Option<Id>,
     name: Option<String>,
     created_at: Timestamp,
+    rate_limit: Option<u32>,
     /// Shown once, at creation.
     #[serde(skip_serializing_if = "Option::is_none")]
     key: Option<String>,
@@ -55,6 +69,7 @@ impl From<ApiKey> for KeyReply {
             seller_id: key.role.seller().cloned(),
             name: key.name,
             created_at: key.created_at,
+            rate_limit: key.rate_limit.map(u32::from),
             key: None,
         }
     }
@@ -64,7 +79,11 @@ impl From<ApiKey> for KeyReply {
     post, path = "/v1/keys", tag = "keys", request_body = KeyRequest,
     responses((status = 201, description = "The key, with its secret", body = KeyReply)),
 )]
-pub async fn create_key(State(node): State<Node>, body: JsonBody<1>) -> Result<(StatusCode, Json<KeyReply>)> {
+pub async fn create_key(
+    State(node): State<Node>,
+    Extension(author): Extension<Author>,
+    body: JsonBody<1>,
+) -> Result<(StatusCode, Json<KeyReply>)> {
     let request: KeyRequest = body.parse().await?;
     let role = match (request.role, request.seller_id) {
         (RoleName::Seller, Some(seller)) => Role::Seller(seller),
@@ -74,7 +93,9 @@ pub async fn create_key(State(node): State<Node>, body: JsonBody<1>) -> Result<(
         _ => return Err(Invalid::value("seller_id", "give it with the role seller, and with no other").into()),
     };
     let secret = Secret::generate();
-    let key = node.create_key(&secret, role, request.name.map(|name| name.to_string())).await?;
+    let mut key = node.new_key(&secret, role, request.name.map(|name| name.to_string()));
+    key.rate_limit = request.rate_limit;
+    let key = node.create_key(&key, &author).await?;
     Ok((StatusCode::CREATED, Json(KeyReply { key: Some(secret.0), ..key.into() })))
 }
 
@@ -86,12 +107,31 @@ pub async fn list_keys(State(node): State<Node>, Query(query): Query<PageQuery>)
     Ok(Json(node.keys(&paging::request(query.limit, query.cursor.as_deref())?).await?.map(KeyReply::from).into()))
 }
 
+/// Sets or removes its rate limit.
+#[utoipa::path(
+    patch, path = "/v1/keys/{id}", tag = "keys", request_body = KeyChange, params(("id" = String, Path)),
+    responses((status = 200, description = "The key as changed", body = KeyReply)),
+)]
+pub async fn patch_key(
+    State(node): State<Node>,
+    Extension(author): Extension<Author>,
+    Ids([id]): Ids<1>,
+    body: JsonBody<1>,
+) -> Result<Json<KeyReply>> {
+    let KeyChange { rate_limit } = body.parse().await?;
+    Ok(Json(node.limit_key(&id, rate_limit, &author).await?.into()))
+}
+
 /// Takes effect at once on this node, and within a second on the others.
 #[utoipa::path(
     delete, path = "/v1/keys/{id}", tag = "keys", params(("id" = String, Path)),
     responses((status = 204, description = "Revoked, now or before")),
 )]
-pub async fn revoke_key(State(node): State<Node>, Ids([id]): Ids<1>) -> Result<StatusCode> {
-    node.revoke_key(&id).await?;
+pub async fn revoke_key(
+    State(node): State<Node>,
+    Extension(author): Extension<Author>,
+    Ids([id]): Ids<1>,
+) -> Result<StatusCode> {
+    node.revoke_key(&id, &author).await?;
     Ok(StatusCode::NO_CONTENT)
 }

@@ -1,10 +1,12 @@
 //! The routes, one file a subject. The OpenAPI document is generated from the same declarations.
 
+mod audit;
 mod baskets;
 mod catalog;
 mod cluster;
 mod collecting;
 mod coupon_types;
+mod custody;
 mod dead_letters;
 mod delivery;
 mod demands;
@@ -18,6 +20,7 @@ mod relations;
 mod rules;
 mod statistics;
 mod trigger;
+mod undo;
 mod wallets;
 mod webhooks;
 mod wheels;
@@ -58,6 +61,7 @@ fn keyed_routes() -> OpenApiRouter<Node> {
         .routes(routes!(coupon_types::list_types))
         .routes(routes!(coupon_types::get_type, coupon_types::put_type, coupon_types::patch_type))
         .routes(routes!(wallets::issue_coupons))
+        .routes(routes!(undo::revoke_coupons))
         .routes(routes!(wallets::list_coupons, collecting::collect_coupon))
         .routes(routes!(collecting::list_collectable))
         .routes(routes!(wheels::list_wheels))
@@ -109,10 +113,16 @@ fn keyed_routes() -> OpenApiRouter<Node> {
         .routes(routes!(jobs::import))
         .routes(routes!(jobs::list_jobs))
         .routes(routes!(jobs::get_job))
+        .routes(routes!(undo::cancel_job))
         .routes(routes!(jobs::list_job_errors))
         .routes(routes!(ledger::list_ledger))
+        .routes(routes!(ledger::statement::get_statement))
+        .routes(routes!(audit::list_audit_trail))
+        .routes(routes!(custody::erase_user))
+        .routes(routes!(custody::get_backup))
+        .routes(routes!(custody::verify))
         .routes(routes!(keys::list_keys, keys::create_key))
-        .routes(routes!(keys::revoke_key))
+        .routes(routes!(keys::patch_key, keys::revoke_key))
         .routes(routes!(cluster::get_cluster))
         .routes(routes!(cluster::rebalance))
         .routes(routes!(cluster::drain_node))

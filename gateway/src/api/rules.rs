@@ -4,7 +4,7 @@ use super::Result;
 use crate::http::input::put_status;
 use crate::http::paging::{self, Page, PageQuery};
 use axum::{Json, http::StatusCode};
-use kupon_actors::{Node, Rule};
+use kupon_actors::{Author, Node, Rule};
 use kupon_domain::{Id, Invalid};
 use serde::Serialize;
 
@@ -32,6 +32,6 @@ pub async fn list<R: Rule, T>(node: &Node, query: PageQuery, show: fn(R) -> T) -
     Ok(Json(listing.map(|(id, rule)| Named { id, rule: show(rule) }).into()))
 }
 
-pub async fn delete<R: Rule>(node: &Node, id: &Id) -> Result<StatusCode> {
-    Ok(node.delete_rule::<R>(id).await.map(|()| StatusCode::NO_CONTENT)?)
+pub async fn delete<R: Rule>(node: &Node, id: &Id, author: &Author) -> Result<StatusCode> {
+    Ok(node.delete_rule::<R>(id, author).await.map(|()| StatusCode::NO_CONTENT)?)
 }

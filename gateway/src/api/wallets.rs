@@ -1,4 +1,5 @@
 use super::Result;
+use super::undo::{DryRunQuery, PreviewReply};
 use crate::http::body::JsonBody;
 use crate::http::input::{Ids, Query, idempotency_key};
 use crate::http::paging::{self, Page};
@@ -28,23 +29,28 @@ pub struct IssueReply {
     #[serde(skip_serializing_if = "Vec::is_empty")]
     #[schema(required = false)]
     wallet_full: Vec<Id>,
+    /// For a dry run, which gives nothing.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    preview: Option<PreviewReply>,
 }
 
 /// Gives a coupon of this type to each user. After a 503, send the same request again.
 #[utoipa::path(
     post, path = "/v1/coupon-types/{id}/coupons", tag = "coupons", request_body = IssueRequest,
-    params(("id" = String, Path), ("Idempotency-Key" = Option<String>, Header, description = "Required when `per_user` is above 1")),
+    params(("id" = String, Path), ("Idempotency-Key" = Option<String>, Header, description = "Required when `per_user` is above 1"), DryRunQuery),
     responses((status = 200, description = "Issued", body = IssueReply)),
 )]
 pub async fn issue_coupons(
     State(node): State<Node>,
     Ids([id]): Ids<1>,
+    Query(query): Query<DryRunQuery>,
     headers: HeaderMap,
     body: JsonBody<16>,
 ) -> Result<Json<IssueReply>> {
     let request: IssueRequest = body.parse().await?;
-    let outcome = node.issue(&id, request.user_ids, idempotency_key(&headers)?).await?;
-    Ok(Json(IssueReply { issued: outcome.issued, skipped: outcome.skipped, wallet_full: outcome.refused }))
+    let outcome = node.issue(&id, request.user_ids, idempotency_key(&headers)?, query.dry_run == Some(true)).await?;
+    let preview = outcome.forecast.map(Into::into);
+    Ok(Json(IssueReply { issued: outcome.issued, skipped: outcome.skipped, wallet_full: outcome.refused, preview }))
 }
 
 #[derive(Clone, Copy, Deserialize, ToSchema)]

@@ -3,8 +3,8 @@ use super::rules::{self, Named};
 use crate::http::body::{JsonBody, NoBody};
 use crate::http::input::{Ids, Query};
 use crate::http::paging::{Page, PageQuery};
-use axum::{Json, extract::State, http::StatusCode};
-use kupon_actors::{Endpoint, Node};
+use axum::{Extension, Json, extract::State, http::StatusCode};
+use kupon_actors::{Author, Endpoint, Node};
 use kupon_domain::webhook::WebhookSpec;
 
 /// By id, without their secrets.
@@ -34,12 +34,13 @@ pub async fn get_webhook(State(node): State<Node>, Ids([id]): Ids<1>) -> Result<
 )]
 pub async fn put_webhook(
     State(node): State<Node>,
+    Extension(author): Extension<Author>,
     Ids([id]): Ids<1>,
     body: JsonBody<1>,
 ) -> Result<(StatusCode, Json<Named<WebhookSpec>>)> {
     let spec = body.parse_into(WebhookSpec::check).await?;
     rules::check_id(&spec.id, &id)?;
-    let (endpoint, is_new) = node.put_webhook(&id, &spec).await?;
+    let (endpoint, is_new) = node.put_webhook(&id, &spec, &author).await?;
     Ok(rules::saved(id, endpoint.spec, is_new))
 }
 
@@ -48,6 +49,11 @@ pub async fn put_webhook(
     delete, path = "/v1/webhooks/{id}", tag = "webhooks", params(("id" = String, Path)),
     responses((status = 204, description = "There is no such webhook now")),
 )]
-pub async fn delete_webhook(State(node): State<Node>, Ids([id]): Ids<1>, _: NoBody) -> Result<StatusCode> {
-    rules::delete::<Endpoint>(&node, &id).await
+pub async fn delete_webhook(
+    State(node): State<Node>,
+    Extension(author): Extension<Author>,
+    Ids([id]): Ids<1>,
+    _: NoBody,
+) -> Result<StatusCode> {
+    rules::delete::<Endpoint>(&node, &id, &author).await
 }

@@ -3,7 +3,7 @@ use crate::http::body::{JsonBody, NoBody};
 use crate::http::input::{Ids, Query, put_status};
 use crate::http::paging::{self, Page, PageQuery};
 use axum::{Extension, Json, extract::State, http::StatusCode};
-use kupon_actors::{Node, Role, WheelStanding, Written};
+use kupon_actors::{Author, Node, Role, WheelStanding, Written};
 use kupon_domain::wheel::{Wheel, WheelSpec};
 use kupon_domain::{Id, Timestamp};
 use serde::Serialize;
@@ -79,12 +79,13 @@ pub async fn get_wheel(
 )]
 pub async fn put_wheel(
     State(node): State<Node>,
+    Extension(author): Extension<Author>,
     Extension(role): Extension<Role>,
     Ids([id]): Ids<1>,
     body: JsonBody<1>,
 ) -> Result<(StatusCode, Json<WheelReply>)> {
     let (WheelStanding { id, wheel, won, .. }, written) =
-        node.put_wheel(&id, &body.parse_into(WheelSpec::check).await?).await?;
+        node.put_wheel(&id, &body.parse_into(WheelSpec::check).await?, &author).await?;
     Ok((put_status(written == Written::Created), Json(WheelReply::new(id, wheel, &won, &role))))
 }
 

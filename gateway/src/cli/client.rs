@@ -62,6 +62,11 @@ impl Client {
         }
     }
 
+    /// For work that takes as long as the store is large.
+    pub async fn send_patiently(&self, method: Method, path: &str) -> Result<Response> {
+        self.request(method, &[path], None).send().await.with_context(|| self.unreachable())
+    }
+
     pub async fn call<T: DeserializeOwned>(&self, request: RequestBuilder) -> Result<T> {
         read(self.send(request).await?).await
     }

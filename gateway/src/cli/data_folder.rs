@@ -7,6 +7,8 @@ use std::io::{Read, Write};
 use std::os::unix::fs::DirBuilderExt;
 use std::path::{Path, PathBuf};
 
+const KIND_FILE: &str = "store-kind";
+
 #[derive(Clone, Copy)]
 pub enum StoreKind {
     Embedded,
@@ -24,13 +26,19 @@ pub fn create_private(path: &Path) -> Result<()> {
     created.with_context(|| format!("cannot use the data folder {}", path.display()))
 }
 
+/// Whether it holds nothing, or only what a node or a restore has put there.
+pub fn is_empty_or_claimed(path: &Path) -> bool {
+    let mut entries = std::fs::read_dir(path).into_iter().flatten().flatten();
+    path.join(KIND_FILE).exists() || entries.all(|entry| entry.file_name() == "lost+found")
+}
+
 impl DataFolder {
     /// A folder keeps to one kind of store, since a node on the other kind would answer as if no coupon existed.
     pub fn claim(path: &Path, kind: StoreKind) -> Result<Self> {
         let (folder, mut stored) = (path.display(), String::new());
         let cannot_use = || format!("cannot use the data folder {folder}");
         create_private(path)?;
-        let opened = File::options().read(true).append(true).create(true).open(path.join("store-kind"));
+        let opened = File::options().read(true).append(true).create(true).open(path.join(KIND_FILE));
         let mut file = opened.with_context(cannot_use)?;
         match file.try_lock() {
             Err(TryLockError::WouldBlock) => {

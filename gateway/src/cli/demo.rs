@@ -29,7 +29,7 @@ pub struct Options {
 }
 
 pub async fn run(options: Options) -> Result<ExitCode> {
-    serve::start_logging("warn", false)?;
+    super::logging::start("warn", false)?;
     let (stop, folder) = (serve::stop_signal()?, tempfile::tempdir()?);
     let listener =
         listen(options.listen).with_context(|| format!("cannot listen on {}; try --listen", options.listen))?;

@@ -8,6 +8,7 @@ use anyhow::{Context, Result, ensure};
 use futures::TryStreamExt;
 use indicatif::{HumanCount, ProgressBar, ProgressStyle};
 use kupon_actors::JobStatus;
+use kupon_domain::Money;
 use reqwest::{Body, Method};
 use std::path::{Path, PathBuf};
 use std::process::ExitCode;
@@ -25,15 +26,18 @@ pub struct Options {
     kind: String,
     /// NDJSON, or CSV for all but coupon types; plain or gzipped
     file: PathBuf,
+    /// Say what would happen, and change nothing
+    #[arg(long, env = "KUPON_DRY_RUN", value_parser = clap::builder::BoolishValueParser::new())]
+    dry_run: bool,
     #[command(flatten)]
     connection: Connection,
 }
 
-pub async fn run(Options { kind, file, connection }: Options) -> Result<ExitCode> {
+pub async fn run(Options { kind, file, dry_run, connection }: Options) -> Result<ExitCode> {
     let client = Client::new(connection)?;
     let style = ProgressStyle::with_template("{prefix:9} {wide_bar} {percent:>3}% {eta:>4} {msg}")?;
     let bar = ProgressBar::no_length().with_style(style).with_prefix("uploading");
-    let id = upload(&client, &kind, &file, &bar).await?;
+    let id = upload(&client, &kind, &file, dry_run, &bar).await?;
     bar.reset();
     bar.set_prefix("loading");
     let job = wait(&client, &id, &bar).await;
@@ -41,7 +45,7 @@ pub async fn run(Options { kind, file, connection }: Options) -> Result<ExitCode
     Ok(report(&job.with_context(|| format!("lost sight of job {id}, which goes on by itself"))?))
 }
 
-async fn upload(client: &Client, kind: &str, path: &Path, bar: &ProgressBar) -> Result<String> {
+async fn upload(client: &Client, kind: &str, path: &Path, is_dry_run: bool, bar: &ProgressBar) -> Result<String> {
     let file = tokio::fs::File::open(path).await.with_context(|| format!("cannot open {}", path.display()))?;
     let metadata = file.metadata().await?;
     ensure!(!metadata.is_dir(), "{} is a folder; give a file", path.display());
@@ -50,7 +54,9 @@ async fn upload(client: &Client, kind: &str, path: &Path, bar: &ProgressBar) -> 
     client.call::<serde_json::Value>(client.request(Method::GET, &["jobs"], Some("limit=1"))).await?;
     let bar = bar.clone();
     let chunks = ReaderStream::with_capacity(file, 256 << 10).inspect_ok(move |chunk| bar.inc(chunk.len() as u64));
-    let request = client.request(Method::POST, &["imports", kind], None).body(Body::wrap_stream(chunks));
+    let request = client
+        .request(Method::POST, &["imports", kind], is_dry_run.then_some("dry_run=true"))
+        .body(Body::wrap_stream(chunks));
     let response = request.send().await.context("the upload broke off; importing the file again is safe")?;
     Ok(client::read::<JobReply>(response).await?.id)
 }
@@ -85,6 +91,20 @@ fn report(job: &JobReply) -> ExitCode {
     for cause in failure {
         eprintln!("stopped at line {}: {}", cause.row, printable(&cause.detail));
     }
-    println!("job {}: {} accepted, {} rejected", job.id, job.accepted, job.rejected);
+    let note = match job.status {
+        JobStatus::Cancelled => ", and then it was cancelled",
+        _ if job.dry_run => "; a dry run, so nothing has changed",
+        _ => "",
+    };
+    println!("job {}: {} accepted, {} rejected{note}", job.id, job.accepted, job.rejected);
+    if let Some(preview) = &job.preview {
+        println!("It names {} users, and would give {} coupons", preview.users, preview.coupons);
+        for cost in &preview.worst_case_cost {
+            match cost.amount.and_then(|amount| u64::try_from(amount).ok()) {
+                Some(amount) => println!("They can cost up to {}", cost.currency.write(Money(amount))),
+                None => println!("Their cost in {} has no bound", cost.currency),
+            }
+        }
+    }
     if job.status == JobStatus::Done && job.rejected == 0 { ExitCode::SUCCESS } else { ExitCode::FAILURE }
 }

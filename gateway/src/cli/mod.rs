@@ -1,13 +1,16 @@
 //! The command line.
 
+mod backup;
 mod client;
 mod cluster;
 mod data_folder;
 mod demo;
 mod import;
+mod logging;
 mod serve;
 mod stores;
 mod threads;
+mod verify;
 
 use anyhow::Context;
 use std::net::{SocketAddr, ToSocketAddrs};
@@ -25,6 +28,12 @@ pub enum Command {
     Import(import::Options),
     /// Look at the cluster, and move its shards
     Cluster(cluster::Options),
+    /// Save a node on the embedded store, with its archive, to one file while it serves
+    Backup(backup::BackupOptions),
+    /// Fill an empty data folder, or an empty FoundationDB namespace, from a backup
+    Restore(backup::RestoreOptions),
+    /// Recount groups, wallets and the ledger from the orders; exits non-zero on a mismatch
+    Verify(verify::Options),
 }
 
 impl Command {
@@ -37,6 +46,9 @@ impl Command {
                 Self::Serve(options) => serve::run(*options, &threads).await,
                 Self::Import(options) => import::run(options).await,
                 Self::Cluster(options) => cluster::run(options).await,
+                Self::Backup(options) => backup::back_up(options).await,
+                Self::Restore(options) => backup::restore(options).await,
+                Self::Verify(options) => verify::run(options).await,
             }
         });
         threads.stop();

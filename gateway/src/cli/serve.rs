@@ -1,9 +1,11 @@
 //! `kupon serve`
 
-use super::data_folder::{DataFolder, StoreKind};
-use super::stores::ArchiveOptions;
+use super::data_folder::DataFolder;
+use super::logging;
+use super::stores::StoreOptions;
 use super::threads::Threads;
-use crate::{CONNECTIONS_DEFAULT, Server, listen};
+use crate::http::tls;
+use crate::{CONNECTIONS_DEFAULT, Policy, Server, listen};
 use anyhow::{Context, Result, bail, ensure};
 use bytesize::ByteSize;
 use clap::builder::BoolishValueParser;
@@ -11,18 +13,15 @@ use ipnet::IpNet;
 use kupon_actors::{Node, Secret, Settings, Storage};
 use kupon_cluster::{Config, Peering, SHARDS_MAX};
 use kupon_domain::{Id, catalog::HalfLife};
-use kupon_store::{Store, log::Caps};
-use std::{io::IsTerminal, net::SocketAddr, path::PathBuf, process::ExitCode, time::Duration};
+use kupon_store::log::Caps;
+use std::{net::SocketAddr, ops::RangeInclusive, path::PathBuf, process::ExitCode, time::Duration};
 use tokio::signal::unix::{SignalKind, signal};
-use tracing_subscriber::EnvFilter;
 
 const LEASE_MIN: Duration = Duration::from_millis(500);
+const CLIENT_TIMEOUTS: RangeInclusive<Duration> = Duration::from_millis(100)..=Duration::from_secs(3_600);
 
 #[derive(clap::Parser)]
 pub struct Options {
-    /// The data folder. With --fdb it holds only what can be rebuilt
-    #[arg(long, env = "KUPON_DATA", default_value = "kupon-data")]
-    data: PathBuf,
     /// The address of the HTTP API
     #[arg(long, env = "KUPON_LISTEN", default_value = "127.0.0.1:7340", value_parser = super::socket_address)]
     listen: SocketAddr,
@@ -44,9 +43,18 @@ pub struct Options {
     /// How many HTTP connections may be open before more get a 429
     #[arg(long, env = "KUPON_CONNECTIONS", default_value_t = CONNECTIONS_DEFAULT, value_parser = clap::value_parser!(u32).range(1..=1_000_000))]
     connections: u32,
-    /// The free space below which the embedded store refuses writes [default: a tenth of the disk, at most 256MiB]
-    #[arg(long, env = "KUPON_DISK_RESERVE")]
-    disk_reserve: Option<ByteSize>,
+    /// How long a client may take over a request's head, or stall its body. An idle connection gets four times that
+    #[arg(long, env = "KUPON_CLIENT_TIMEOUT", default_value = "30s", value_parser = humantime::parse_duration)]
+    client_timeout: Duration,
+    /// Speak HTTPS with this chain of certificates, in PEM
+    #[arg(long, env = "KUPON_TLS_CERT", requires = "tls_key")]
+    tls_cert: Option<PathBuf>,
+    /// Its private key, in PEM
+    #[arg(long, env = "KUPON_TLS_KEY", requires = "tls_cert")]
+    tls_key: Option<PathBuf>,
+    /// The requests a second that a key may send to this node, unless it is an admin's or has a limit of its own
+    #[arg(long, env = "KUPON_RATE_LIMIT")]
+    rate_limit: Option<std::num::NonZeroU32>,
     /// How long the event log keeps an entry
     #[arg(long, env = "KUPON_EVENT_LOG_AGE", default_value = "3d", value_parser = humantime::parse_duration)]
     event_log_age: Duration,
@@ -71,6 +79,8 @@ pub struct Options {
     /// Log JSON lines
     #[arg(long, env = "KUPON_LOG_JSON", value_parser = BoolishValueParser::new())]
     log_json: bool,
+    #[command(flatten, next_help_heading = "Storage")]
+    stores: StoreOptions,
     #[command(flatten, next_help_heading = "Archive")]
     archive: ArchiveOptions,
     #[command(flatten, next_help_heading = "Cluster")]
@@ -78,13 +88,23 @@ pub struct Options {
 }
 
 #[derive(clap::Args)]
+struct ArchiveOptions {
+    /// How long after its end a coupon moves to the archive
+    #[arg(long, env = "KUPON_ARCHIVE_AFTER", default_value = "30d", value_parser = humantime::parse_duration)]
+    archive_after: Duration,
+    /// How long it stays there before it is deleted for good
+    #[arg(long, env = "KUPON_KEEP_ARCHIVE", default_value = "10years", value_parser = humantime::parse_duration)]
+    keep_archive: Duration,
+    /// The most coupons that a node moves in a second while it serves shoppers
+    #[arg(long, env = "KUPON_ARCHIVE_RATE", default_value_t = 60_000, value_parser = clap::value_parser!(u32).range(1..))]
+    archive_rate: u32,
+    /// Go on with this archive although it lacks earlier coupons, which are given up
+    #[arg(long, env = "KUPON_ADOPT_ARCHIVE", value_parser = clap::builder::BoolishValueParser::new())]
+    adopt_archive: bool,
+}
+
+#[derive(clap::Args)]
 struct ClusterOptions {
-    /// A FoundationDB cluster file. Nodes that share it form one cluster
-    #[arg(long, env = "KUPON_FDB")]
-    fdb: Option<PathBuf>,
-    /// Prefixes every key, so that deployments can share a FoundationDB
-    #[arg(long, env = "KUPON_FDB_NAMESPACE", default_value = "kupon")]
-    fdb_namespace: Id,
     /// The address for calls from other nodes
     #[arg(long, env = "KUPON_PEER_LISTEN", default_value = "127.0.0.1:7341", value_parser = super::socket_address)]
     peer_listen: SocketAddr,
@@ -103,7 +123,7 @@ struct ClusterOptions {
 }
 
 pub async fn run(options: Options, threads: &Threads) -> Result<ExitCode> {
-    start_logging(&options.log, options.log_json)?;
+    logging::start(&options.log, options.log_json)?;
     let mut stop = std::pin::pin!(stop_signal()?);
     ensure!(
         options.kafka.is_none() || cfg!(feature = "kafka"),
@@ -113,12 +133,13 @@ pub async fn run(options: Options, threads: &Threads) -> Result<ExitCode> {
     let kafka = (options.kafka.as_deref())
         .map(|file| crate::kafka::Config::read(file).with_context(|| format!("--kafka {}", file.display())))
         .transpose()?;
-    let folder = DataFolder::claim(&options.data, options.cluster.store_kind()?)?;
+    let folder = options.stores.claim_folder()?;
+    let scheme = if options.tls_cert.is_some() { "https" } else { "http" };
     let server = tokio::select! {
         server = start(options, &folder, threads) => server?,
         () = &mut stop => return Ok(ExitCode::SUCCESS),
     };
-    tracing::info!(node = server.node.cluster.name(), "listening on http://{}", server.address);
+    tracing::info!(node = server.node.cluster.name(), "listening on {scheme}://{}", server.address);
     #[cfg(feature = "kafka")]
     let bridge = kafka.map(|config| crate::kafka::Bridge::start(&server.node, config));
     stop.await;
@@ -134,20 +155,6 @@ fn network(text: &str) -> Result<IpNet> {
     network.ok().context("give an address or a network, such as 127.0.0.1 or 10.0.0.0/8")
 }
 
-pub(super) fn start_logging(filter: &str, as_json: bool) -> Result<()> {
-    // A bare word that is no level would be taken for a module's name, and silence all else.
-    let is_clear = |part: &str| part.contains('=') || part.parse::<tracing::level_filters::LevelFilter>().is_ok();
-    ensure!(filter.split(',').all(is_clear), "--log: give a level such as info, then any MODULE=LEVEL, with commas");
-    let filter = EnvFilter::try_new(filter).context("--log")?;
-    let logs = tracing_subscriber::fmt().with_env_filter(filter).with_writer(std::io::stderr);
-    if as_json {
-        logs.json().init()
-    } else {
-        logs.with_ansi(std::io::stderr().is_terminal()).init()
-    }
-    Ok(())
-}
-
 /// Listens from the call on, so that a signal during the start is not lost.
 pub(super) fn stop_signal() -> Result<impl Future<Output = ()>> {
     let (mut terminate, mut interrupt) = (signal(SignalKind::terminate())?, signal(SignalKind::interrupt())?);
@@ -159,11 +166,16 @@ async fn start(options: Options, folder: &DataFolder, threads: &Threads) -> Resu
     let is_usable = |key: &str| !key.is_empty() && key.bytes().all(|byte| byte.is_ascii_graphic());
     ensure!(admin_key.is_none_or(is_usable), "KUPON_KEY must be printable ASCII without spaces, and not empty");
     ensure!(options.cluster.lease >= LEASE_MIN, "--lease must be at least {LEASE_MIN:?}");
-    let [live, archive] = open_stores(&options)?;
-    let storage = Storage { live, archive, derived_folder: options.data.join("derived") };
+    ensure!(CLIENT_TIMEOUTS.contains(&options.client_timeout), "--client-timeout must be from 100ms to 1h");
+    let tls = options.tls_cert.as_deref().zip(options.tls_key.as_deref()).map(tls::acceptor).transpose()?;
+    let policy = Policy { connections_max: options.connections, client_timeout: options.client_timeout, tls };
+    let [live, archive] = options.stores.open(options.cluster.zone.as_ref())?;
+    let storage = Storage { live, archive, derived_folder: options.stores.data.join("derived") };
     let listener = listen(options.listen).with_context(|| format!("cannot listen on {}", options.listen))?;
+    let has_peers = options.stores.fdb.is_some();
     let mut settings = Settings {
         admin_key: admin_key.map(|key| Secret(key.into())),
+        rate_limit: options.rate_limit,
         cache_bytes_max: options.cache.as_u64() as usize,
         cache_idle_max: options.cache_idle,
         requests_waiting_max: options.queue as usize,
@@ -178,47 +190,24 @@ async fn start(options: Options, folder: &DataFolder, threads: &Threads) -> Resu
         bulk_runtime: Some(threads.bulk.handle().clone()),
         ..Settings::default()
     };
-    if options.cluster.fdb.is_none() {
+    if !has_peers {
         // With no network to wait for, more would only make the writer hold a core for longer.
         settings.grants_at_once_max = threads.bulk.metrics().num_workers().clamp(2, settings.grants_at_once_max);
     }
     std::sync::LazyLock::force(&crate::http::observe::PROMETHEUS);
     let (cluster, shards) = (options.cluster, options.shards);
-    let starting = async move { Node::start(storage, cluster.config(shards)?, settings).await.context("cannot start") };
+    let starting =
+        async move { Node::start(storage, cluster.config(shards, has_peers)?, settings).await.context("cannot start") };
     let node = threads.actors.spawn(starting).await??;
     if admin_key.is_none() {
         folder.provide_admin_key(&node).await?;
     }
-    Ok(Server::start_limited(node, listener, options.connections)?)
-}
-
-fn open_stores(options: &Options) -> Result<[Store; 2]> {
-    #[cfg(feature = "fdb")]
-    if let Some(cluster_file) = options.cluster.fdb.clone() {
-        let (namespace, datacenter) =
-            (options.cluster.fdb_namespace.to_string(), options.cluster.zone.as_ref().map(Id::to_string));
-        return options.archive.open_fdb(kupon_store::fdb::Options {
-            cluster_file,
-            namespace,
-            datacenter,
-            client_buggify: false,
-        });
-    }
-    options.archive.open_embedded(&options.data, options.disk_reserve.map(|reserve| reserve.as_u64()))
+    Ok(Server::start_with(node, listener, policy)?)
 }
 
 impl ClusterOptions {
-    fn store_kind(&self) -> Result<StoreKind> {
-        ensure!(
-            self.fdb.is_none() || cfg!(feature = "fdb"),
-            "--fdb: this build has no FoundationDB support. Install the FoundationDB 7.3 client and libclang, \
-             then build with `cargo build --release --features fdb`"
-        );
-        Ok(if self.fdb.is_some() { StoreKind::FoundationDb } else { StoreKind::Embedded })
-    }
-
-    fn config(&self, shards: Option<u16>) -> Result<Config> {
-        let peering = self.fdb.as_ref().map(|_| self.peering()).transpose()?;
+    fn config(&self, shards: Option<u16>, has_peers: bool) -> Result<Config> {
+        let peering = has_peers.then(|| self.peering()).transpose()?;
         let default_name = peering.as_ref().map_or("local", |peering| &peering.address);
         let name = self.node.as_deref().unwrap_or(default_name).into();
         Ok(Config { name, zone: self.zone.as_ref().map(Id::to_string), shards, lease_duration: self.lease, peering })

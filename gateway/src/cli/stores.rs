@@ -1,53 +1,78 @@
-//! Opens the live store and the archive.
+//! Where the live store and the archive are, and opening them.
 
+use super::data_folder::{DataFolder, StoreKind};
 use anyhow::{Result, ensure};
+use bytesize::ByteSize;
 use kupon_domain::Id;
 use kupon_store::{Store, embedded};
-use std::path::{Path, PathBuf};
-use std::time::Duration;
+use std::path::PathBuf;
 
 /// It is mostly written, and read a user at a time.
 const ARCHIVE_CACHE_BYTES: u64 = 16 << 20;
 
 #[derive(clap::Args)]
-pub struct ArchiveOptions {
-    /// How long after its end a coupon moves to the archive
-    #[arg(long, env = "KUPON_ARCHIVE_AFTER", default_value = "30d", value_parser = humantime::parse_duration)]
-    pub archive_after: Duration,
-    /// How long it stays there before it is deleted for good
-    #[arg(long, env = "KUPON_KEEP_ARCHIVE", default_value = "10years", value_parser = humantime::parse_duration)]
-    pub keep_archive: Duration,
-    /// The most coupons that a node moves in a second while it serves shoppers
-    #[arg(long, env = "KUPON_ARCHIVE_RATE", default_value_t = 60_000, value_parser = clap::value_parser!(u32).range(1..))]
-    pub archive_rate: u32,
+pub struct StoreOptions {
+    /// The data folder. With --fdb it holds only what can be rebuilt
+    #[arg(long, env = "KUPON_DATA", default_value = "kupon-data")]
+    pub data: PathBuf,
     /// The archive's folder, without --fdb [default: `archive` in the data folder]
     #[arg(long, env = "KUPON_ARCHIVE_DATA", conflicts_with = "fdb")]
     archive_data: Option<PathBuf>,
+    /// The free space below which the embedded store refuses writes [default: a tenth of the disk, at most 256MiB]
+    #[arg(long, env = "KUPON_DISK_RESERVE")]
+    disk_reserve: Option<ByteSize>,
+    /// A FoundationDB cluster file. Nodes that share it form one cluster
+    #[arg(long, env = "KUPON_FDB")]
+    pub fdb: Option<PathBuf>,
+    /// Prefixes every key, so that deployments can share a FoundationDB
+    #[arg(long, env = "KUPON_FDB_NAMESPACE", default_value = "kupon")]
+    fdb_namespace: Id,
     /// The cluster file of the archive's FoundationDB [default: --fdb]
     #[arg(long, env = "KUPON_ARCHIVE_FDB", requires = "fdb")]
     archive_fdb: Option<PathBuf>,
     /// Prefixes the archive's keys [default: --fdb-namespace with `-archive` added]
     #[arg(long, env = "KUPON_ARCHIVE_NAMESPACE", requires = "fdb")]
     archive_namespace: Option<Id>,
-    /// Go on with this archive although it lacks earlier coupons, which are given up
-    #[arg(long, env = "KUPON_ADOPT_ARCHIVE", value_parser = clap::builder::BoolishValueParser::new())]
-    pub adopt_archive: bool,
 }
 
-impl ArchiveOptions {
+impl StoreOptions {
+    pub fn kind(&self) -> Result<StoreKind> {
+        ensure!(
+            self.fdb.is_none() || cfg!(feature = "fdb"),
+            "--fdb: this build has no FoundationDB support. Install the FoundationDB 7.3 client and libclang, \
+             then build with `cargo build --release --features fdb`"
+        );
+        Ok(if self.fdb.is_some() { StoreKind::FoundationDb } else { StoreKind::Embedded })
+    }
+
+    pub fn claim_folder(&self) -> Result<DataFolder> {
+        DataFolder::claim(&self.data, self.kind()?)
+    }
+
     /// The live store, then the archive.
-    pub fn open_embedded(&self, data: &Path, disk_reserve_bytes: Option<u64>) -> Result<[Store; 2]> {
-        let folder = self.archive_data.clone().unwrap_or_else(|| data.join("archive"));
-        ensure!(folder != data, "--archive-data must differ from --data");
+    #[cfg_attr(not(feature = "fdb"), expect(unused_variables))]
+    pub fn open(&self, zone: Option<&Id>) -> Result<[Store; 2]> {
+        #[cfg(feature = "fdb")]
+        if let Some(cluster_file) = self.fdb.clone() {
+            let (namespace, datacenter) = (self.fdb_namespace.to_string(), zone.map(Id::to_string));
+            return self.open_fdb(kupon_store::fdb::Options {
+                cluster_file,
+                namespace,
+                datacenter,
+                client_buggify: false,
+            });
+        }
+        let folder = self.archive_data.clone().unwrap_or_else(|| self.data.join("archive"));
+        ensure!(folder != self.data, "--archive-data must differ from --data");
         super::data_folder::create_private(&folder)?;
-        let options = embedded::Options { disk_reserve_bytes, ..Default::default() };
-        let live = embedded::open(data, &options)?;
+        let options =
+            embedded::Options { disk_reserve_bytes: self.disk_reserve.map(|it| it.as_u64()), ..Default::default() };
+        let live = embedded::open(&self.data, &options)?;
         Ok([live, embedded::open(&folder, &embedded::Options { cache_bytes: ARCHIVE_CACHE_BYTES, ..options })?])
     }
 
-    /// The same on FoundationDB.
     #[cfg(feature = "fdb")]
-    pub fn open_fdb(&self, live: kupon_store::fdb::Options) -> Result<[Store; 2]> {
+    fn open_fdb(&self, live: kupon_store::fdb::Options) -> Result<[Store; 2]> {
         tracing::info!("connecting to FoundationDB through {}", live.cluster_file.display());
         let archive = kupon_store::fdb::Options {
             cluster_file: self.archive_fdb.clone().unwrap_or_else(|| live.cluster_file.clone()),

@@ -1,4 +1,4 @@
-//! Reads request bodies within a size limit, a time limit, and one memory budget for the process.
+//! Reads request bodies within a size limit, and one memory budget for the process.
 
 use super::problem::Problem;
 use axum::body::{Body, HttpBody};
@@ -15,7 +15,6 @@ use tokio::time::timeout;
 
 /// Bodies up to this size are outside the budget, and are parsed on the async threads.
 const SMALL_BYTES: usize = 64 << 10;
-const SILENCE_MAX: Duration = Duration::from_secs(30);
 const DISCARD_PATIENCE: Duration = Duration::from_secs(3);
 
 static LARGE_BODY_BYTES: Semaphore = Semaphore::const_new(256 << 20);
@@ -111,12 +110,9 @@ pub async fn compute<T: Send + 'static>(
 }
 
 pub async fn next_chunk(body: &mut Body) -> Result<Option<Bytes>, Invalid> {
-    let unreadable =
-        |cause: &dyn std::fmt::Display| Invalid::unreadable(format!("the body did not arrive whole: {cause}"));
-    match timeout(SILENCE_MAX, body.frame()).await.map_err(|silence| unreadable(&silence))? {
-        Some(frame) => Ok(Some(frame.map_err(|error| unreadable(&error))?.into_data().unwrap_or_default())),
-        None => Ok(None),
-    }
+    let frame = body.frame().await.transpose();
+    let frame = frame.map_err(|cause| Invalid::unreadable(format!("the body did not arrive whole: {cause}")))?;
+    Ok(frame.map(|frame| frame.into_data().unwrap_or_default()))
 }
 
 /// Reads on for a moment after a refusal: many clients see no reply until they have sent everything.

@@ -9,7 +9,7 @@ use axum::http::{Method, StatusCode, header};
 use axum::middleware::Next;
 use axum::response::{IntoResponse, Response};
 use foldhash::HashMap;
-use kupon_actors::{Node, Role};
+use kupon_actors::{Admission, Node, Role};
 use kupon_domain::{Id, Invalid};
 use std::sync::{Arc, LazyLock, OnceLock};
 use std::time::Instant;
@@ -77,6 +77,10 @@ const GRANTS: &[(&str, &str, u8)] = &[
     ("GET", "/v1/jobs/{id}", CRM | SELLER),
     ("GET", "/v1/jobs/{id}/errors", CRM | SELLER),
     ("GET", "/v1/ledger", SELLER),
+    ("GET", "/v1/sellers/{id}/statement", SELLER),
+    ("GET", "/v1/audit", CRM),
+    ("POST", "/v1/coupon-types/{id}/revoke", CRM),
+    ("POST", "/v1/jobs/{id}/cancel", CRM | SELLER),
 ];
 
 pub struct Guard {
@@ -125,24 +129,29 @@ impl Guard {
             .find(|route| route.method == method)
     }
 
-    async fn admit(&self, route: &Route, headers: &axum::http::HeaderMap) -> Result<Role, Problem> {
+    async fn admit(&self, route: &Route, headers: &axum::http::HeaderMap) -> Result<Admission, Problem> {
         let unauthorized = |detail| Problem::new(StatusCode::UNAUTHORIZED, "unauthorized", detail);
         let credentials = headers.get(header::AUTHORIZATION).and_then(|value| value.to_str().ok()?.split_once(' '));
         let Some((_, secret)) = credentials.filter(|(scheme, _)| scheme.eq_ignore_ascii_case("bearer")) else {
             return Err(unauthorized("send a key in the header `Authorization: Bearer KEY`"));
         };
-        let role =
+        let admission =
             self.node.authenticate(secret.trim()).await.ok_or_else(|| unauthorized("the key is unknown or revoked"))?;
-        let (name, bit) = match role {
-            Role::Admin => return Ok(role),
-            Role::Crm => ("crm", CRM),
-            Role::Storefront => ("storefront", STOREFRONT),
-            Role::Seller(_) => ("seller", SELLER),
+        if let Some(rate) = admission.exceeded {
+            let detail = format!("this key's limit is {rate} requests a second; send this again shortly");
+            return Err(Problem::new(StatusCode::TOO_MANY_REQUESTS, "rate_limited", detail));
+        }
+        let bit = match admission.role {
+            Role::Admin => return Ok(admission),
+            Role::Crm => CRM,
+            Role::Storefront => STOREFRONT,
+            Role::Seller(_) => SELLER,
         };
         if route.granted & bit == 0 {
-            return Err(Problem::forbidden(format!("a {name} key may not {} {}", route.method, route.path)));
+            let (role, Route { method, path, .. }) = (admission.role.name(), route);
+            return Err(Problem::forbidden(format!("a {role} key may not {method} {path}")));
         }
-        Ok(role)
+        Ok(admission)
     }
 }
 
@@ -197,9 +206,13 @@ pub async fn check(State(guard): State<Arc<Guard>>, mut request: Request, next: 
         traceparent = request.headers().get("traceparent").and_then(|value| value.to_str().ok()),
     );
     let admitted = guard.admit(route, request.headers()).await;
-    let response = match admitted.and_then(|role| route.check_query(request.uri().query()).map(|()| role)) {
-        Ok(role) => {
-            request.extensions_mut().insert(role);
+    let response = match admitted.and_then(|it| route.check_query(request.uri().query()).map(|()| it)) {
+        Ok(admission) => {
+            // Baskets and orders are not audited, and are spared the allocations.
+            if route.sheddable.is_none() {
+                request.extensions_mut().insert(admission.author());
+            }
+            request.extensions_mut().insert(admission.role);
             next.run(request).instrument(span.clone()).await
         }
         Err(refusal) => {

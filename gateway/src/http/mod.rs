@@ -9,3 +9,6 @@ pub mod paging;
 pub mod patch;
 pub mod problem;
 mod shed;
+mod slow;
+pub mod spreadsheet;
+pub mod tls;

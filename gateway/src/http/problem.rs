@@ -150,6 +150,8 @@ impl From<Error> for Problem {
             Error::Conflict(Conflict::FollowRequired, detail) => Self::conflict("follow_required", detail),
             Error::Conflict(Conflict::NoSpinsLeft, detail) => Self::conflict("no_spins_left", detail),
             Error::Conflict(Conflict::Event, detail) => Self::conflict("event_conflict", detail),
+            Error::Conflict(Conflict::NotCancellable, detail) => Self::conflict("not_cancellable", detail),
+            Error::Conflict(Conflict::NoSnapshot, detail) => Self::conflict("use_fdbbackup", detail),
             Error::WrongArchive(_) => Self::new(StatusCode::SERVICE_UNAVAILABLE, "wrong_archive", error),
             Error::Rebuilding(_) => Self::new(StatusCode::SERVICE_UNAVAILABLE, "rebuilding", error),
             Error::Overloaded(_) => Self::new(StatusCode::TOO_MANY_REQUESTS, "overloaded", error),

@@ -9,8 +9,6 @@ use nix::sys::signal::Signal;
 use serde_json::{Value, json};
 use std::time::Duration;
 
-const DAY: Duration = Duration::from_secs(24 * 3_600);
-
 fn in_days(node: &TestNode, days: u32) -> Timestamp {
     node.clock.now().plus(DAY * days)
 }

@@ -88,7 +88,7 @@ async fn a_bad_request_is_a_problem_whatever_part_is_wrong() {
     node.send(Method::POST, path, format!("\u{FEFF}{}", basket(1)).into()).await.is(200);
     node.post(&format!("{path}?at=tomorrow"), basket(1)).await.is(422).says("at");
     node.post(&format!("{path}?explian=true"), basket(1)).await.is(422).says("explian");
-    node.post("/v1/coupon-types/c/coupons?dry_run=true", json!({"user_ids": []})).await.is(422).says("dry_run");
+    node.post("/v1/coupon-types/c/revoke?dry_run=true", json!({"all": true})).await.is(422).says("dry_run");
     node.post("/v1/users/u/orders/o/cancel", json!({"lines": []})).await.is(422).says("lines");
     node.post("/v1/coupon-types/c/coupons", json!({"user_ids": users(100_001)})).await.is(413).says("100000");
     node.price("a%0Ab", basket(1)).await.is(422).says("user");

@@ -32,6 +32,7 @@ async fn follow_guide(guide: &str) -> usize {
 async fn the_guides_requests_get_the_replies_shown() {
     assert!(follow_guide(include_str!("../../../docs/getting-started.md")).await >= 6);
     assert_eq!(follow_guide(include_str!("../../../docs/triggers.md")).await, 4);
+    assert_eq!(follow_guide(include_str!("../../../docs/finance.md")).await, 4);
     assert_eq!(follow_guide(include_str!("../../../docs/deliveries.md")).await, 2);
 }
 

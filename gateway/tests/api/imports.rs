@@ -6,7 +6,7 @@ use kupon_store::{KeyRange, Priority};
 use serde_json::json;
 use std::{io::Write, time::Duration};
 
-fn gzip(text: &str) -> Vec<u8> {
+pub fn gzip(text: &str) -> Vec<u8> {
     let mut encoder = GzEncoder::new(Vec::new(), Compression::fast());
     encoder.write_all(text.as_bytes()).unwrap();
     encoder.finish().unwrap()
@@ -159,9 +159,10 @@ async fn an_upload_is_deleted_after_its_job_and_the_job_after_30_days() {
     eventually("the file is deleted", async || is_empty("blob").await).await;
     node.get(&job).await.is(200);
     node.clock.advance(Duration::from_secs(31 * 24 * 3_600));
-    for space in ["job", "job-error", "job-tally", "trash"] {
+    for space in ["job", "job-error", "job-tally"] {
         eventually(space, async || is_empty(space).await).await;
     }
+    eventually("only the audit trail's mark is left", async || deployment.count(&("trash",)).await == 1).await;
     node.get(&job).await.is(404);
 }
 

@@ -2,7 +2,10 @@
 //!
 //! Nodes run on the embedded store, or on FoundationDB when `KUPON_TEST_FDB` names a cluster file.
 
+mod abuse;
 mod archive;
+mod audit;
+mod backup;
 mod bad_input;
 mod binary;
 mod cache;
@@ -14,21 +17,27 @@ mod cluster_faults;
 mod deliveries;
 mod demands;
 mod docs;
+mod erasure;
 mod fan_out;
 mod fatigue;
 mod harness;
+mod import_fuzz;
 mod imports;
 #[cfg(feature = "kafka")]
 mod kafka;
+mod ledger;
 mod orders;
 mod own_events;
 mod pricing;
 mod races;
 mod recipes;
+mod retention;
 mod roles;
 mod terms;
 mod top_sellers;
+mod undo;
 mod upgrade;
 mod variants;
+mod verify;
 mod webhooks;
 mod winning;

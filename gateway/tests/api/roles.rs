@@ -27,6 +27,7 @@ const ROLES: &[(&str, &str)] = &[
     ("GET /v1/jobs/{id}/errors", "crm seller"),
     ("GET /v1/keys", ""),
     ("POST /v1/keys", ""),
+    ("PATCH /v1/keys/{id}", ""),
     ("DELETE /v1/keys/{id}", ""),
     ("GET /v1/ledger", "seller"),
     ("GET /v1/products/{id}", "crm storefront seller"),
@@ -104,6 +105,13 @@ const ROLES: &[(&str, &str)] = &[
     ("DELETE /v1/kafka/topics/{id}/dead-letters/{letter}", ""),
     ("GET /v1/deliveries", "seller"),
     ("GET /v1/deliveries/{no}", "storefront seller"),
+    ("GET /v1/sellers/{id}/statement", "seller"),
+    ("GET /v1/audit", "crm"),
+    ("POST /v1/coupon-types/{id}/revoke", "crm"),
+    ("POST /v1/jobs/{id}/cancel", "crm seller"),
+    ("DELETE /v1/users/{user}", ""),
+    ("GET /v1/backup", ""),
+    ("POST /v1/verify", ""),
 ];
 
 #[tokio::test]
@@ -123,7 +131,7 @@ async fn every_route_needs_a_key_of_a_granted_role() {
     let mut callers = Vec::new();
     for role in ["crm", "storefront", "seller"] {
         callers
-            .push((role, node.as_role(json!({"role": role, "seller_id": (role == "seller").then_some("s1")})).await));
+            .push((role, node.as_role(json!({"role": role, "seller_id": (role == "seller").then_some("id")})).await));
     }
     for (route, granted) in ROLES {
         let (method, path) = route.split_once(' ').unwrap();

@@ -30,6 +30,7 @@ async fn a_store_of_format_2_opens_whole_and_its_followers_get_events() {
     node.price("mert", basket(5_000)).await.has(json!({"best": {"discount": 1_000}}));
     node.get("/v1/coupon-types/live/products?q=boots").await.has(json!({"items": [{"id": "boots"}]}));
     assert_eq!(product_ids(&node, "").await, ["boots"]);
+    node.verifies().await.has(json!({"orders": 1}));
     node.get("/v1/wheels/w").await.has(json!({"prizes": [{"won": 1}]}));
     node.get("/v1/demands/d").await.has(json!({"status": "requested", "budget": 9_000}));
     node.get("/v1/statistics").await.has(json!({"items": [{"issued": 2, "collected": 1, "used": 1}]}));
@@ -42,7 +43,9 @@ async fn a_store_of_format_2_opens_whole_and_its_followers_get_events() {
 async fn a_store_of_format_1_opens_whole_and_its_orders_count() {
     let (node, _folder) = open(FORMAT_1).await;
     node.get("/v1/groups/g").await.has(json!({"used": 1, "spent": 1_000}));
-    node.get("/v1/ledger").await.has(json!({"items": [{"order": "1", "amount": 1_000}]}));
+    let entry = json!({"order": "1", "amount": 1_000, "lines": [{"id": "a"}, {"id": "b"}]});
+    node.get("/v1/ledger?group=g").await.has(json!({"items": [entry]}));
+    node.verifies().await;
     node.get("/v1/users/mert/orders/2").await.has(json!({"status": "confirmed", "refunded": 1_000}));
     node.price("mert", basket(5_000)).await.has(json!({"best": {"discount": 1_000}}));
     for user in ["ayse", "zeynep"] {

@@ -60,7 +60,7 @@ pub async fn run(Options { design, listen, store }: Options) -> Result<bool> {
         #[cfg(feature = "fdb")]
         Design::PerOrder => per_order::router(Shop::open()?, store)?,
     };
-    kupon::serve(kupon::listen(listen)?, router, kupon::CONNECTIONS_DEFAULT, Default::default()).await;
+    kupon::serve(kupon::listen(listen)?, router, Default::default(), Default::default()).await;
     Ok(true)
 }
 

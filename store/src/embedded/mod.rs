@@ -110,7 +110,12 @@ struct Embedded(Arc<Engine>);
 impl Backend for Embedded {
     async fn begin(&self, priority: Priority) -> Result<Box<dyn Snapshot>, StoreError> {
         let view = self.0.shared.latest.load_full();
-        Ok(Box::new(Reader { view, priority, began: Instant::now(), engine: self.0.clone() }))
+        Ok(Box::new(Reader { view, priority, began: Some(Instant::now()), engine: self.0.clone() }))
+    }
+
+    fn freeze(&self) -> Option<Box<dyn Snapshot>> {
+        let view = self.0.shared.latest.load_full();
+        Some(Box::new(Reader { view, priority: Priority::Bulk, began: None, engine: self.0.clone() }))
     }
 
     fn failure(&self) -> Option<String> {
@@ -121,13 +126,15 @@ impl Backend for Embedded {
 struct Reader {
     view: Arc<View>,
     priority: Priority,
-    began: Instant,
+    /// `None` if it is frozen.
+    began: Option<Instant>,
     engine: Arc<Engine>,
 }
 
 impl Reader {
     fn check_age(&self) -> Result<(), StoreError> {
-        if self.began.elapsed() > TRANSACTION_DURATION_MAX { Err(StoreError::Conflict) } else { Ok(()) }
+        let is_too_old = self.began.is_some_and(|began| began.elapsed() > TRANSACTION_DURATION_MAX);
+        if is_too_old { Err(StoreError::Conflict) } else { Ok(()) }
     }
 
     async fn off_thread<T: Send + 'static>(

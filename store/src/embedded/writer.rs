@@ -92,7 +92,7 @@ impl Writer {
         }
         let cleared = group.keys_cleared(&commit)?;
         let writes = group.resolve(&commit)?;
-        group.version += 1;
+        group.version = commit.version_min.max(group.version + 1);
         group.bytes += bytes;
         self.history.record(group.version, writes.iter().map(|(key, _)| key.clone()).collect(), commit.ranges_cleared);
         group.writes.extend(cleared.into_iter().map(|key| (key, None)).chain(writes));

@@ -4,8 +4,8 @@ use crate::api::rules::{self, Named};
 use crate::http::body::{JsonBody, NoBody, compute};
 use crate::http::input::{Ids, Query};
 use crate::http::paging::{Page, PageQuery};
-use axum::{Json, extract::State, http::StatusCode};
-use kupon_actors::{NATIVE_SOURCE, Node, Posted};
+use axum::{Extension, Json, extract::State, http::StatusCode};
+use kupon_actors::{Author, NATIVE_SOURCE, Node, Posted};
 use kupon_domain::delivery::{DeliveryEvent, Source};
 use kupon_domain::{Id, Invalid};
 use serde::{Deserialize, Serialize};
@@ -46,13 +46,14 @@ pub async fn get_source(State(node): State<Node>, Ids([id]): Ids<1>) -> Result<J
 )]
 pub async fn put_source(
     State(node): State<Node>,
+    Extension(author): Extension<Author>,
     Ids([id]): Ids<1>,
     body: JsonBody<1>,
 ) -> Result<(StatusCode, Json<Named<Source>>)> {
     check_editable(&id)?;
     let source = body.parse_into(Source::check).await?;
     rules::check_id(&source.id, &id)?;
-    let (source, is_new) = node.put_rule(&id, &source).await?;
+    let (source, is_new) = node.put_rule(&id, &source, &author).await?;
     Ok(rules::saved(id, source, is_new))
 }
 
@@ -60,9 +61,14 @@ pub async fn put_source(
     delete, path = "/v1/delivery-sources/{id}", tag = "deliveries", params(("id" = String, Path)),
     responses((status = 204, description = "There is no such source now")),
 )]
-pub async fn delete_source(State(node): State<Node>, Ids([id]): Ids<1>, _: NoBody) -> Result<StatusCode> {
+pub async fn delete_source(
+    State(node): State<Node>,
+    Extension(author): Extension<Author>,
+    Ids([id]): Ids<1>,
+    _: NoBody,
+) -> Result<StatusCode> {
     check_editable(&id)?;
-    rules::delete::<Source>(&node, &id).await
+    rules::delete::<Source>(&node, &id, &author).await
 }
 
 #[derive(Deserialize, IntoParams)]

@@ -4,8 +4,8 @@ use crate::api::rules::{self, Named};
 use crate::http::body::{JsonBody, NoBody};
 use crate::http::input::{Ids, Query};
 use crate::http::paging::{Page, PageQuery};
-use axum::{Json, extract::State, http::StatusCode};
-use kupon_actors::{CaptureReport, CapturedLine, Node};
+use axum::{Extension, Json, extract::State, http::StatusCode};
+use kupon_actors::{Author, CaptureReport, CapturedLine, Node};
 use kupon_domain::Id;
 use kupon_domain::trigger::{Event, capture::CaptureRule};
 use serde::{Deserialize, Serialize};
@@ -39,12 +39,13 @@ pub async fn get_capture_rule(State(node): State<Node>, Ids([id]): Ids<1>) -> Re
 )]
 pub async fn put_capture_rule(
     State(node): State<Node>,
+    Extension(author): Extension<Author>,
     Ids([id]): Ids<1>,
     body: JsonBody<1>,
 ) -> Result<(StatusCode, Json<Named<CaptureRule>>)> {
     let rule = body.parse_into(CaptureRule::check).await?;
     rules::check_id(&rule.id, &id)?;
-    let (rule, is_new) = node.put_rule(&id, &rule).await?;
+    let (rule, is_new) = node.put_rule(&id, &rule, &author).await?;
     Ok(rules::saved(id, rule, is_new))
 }
 
@@ -52,8 +53,13 @@ pub async fn put_capture_rule(
     delete, path = "/v1/capture-rules/{id}", tag = "triggers", params(("id" = String, Path)),
     responses((status = 204, description = "There is no such rule now")),
 )]
-pub async fn delete_capture_rule(State(node): State<Node>, Ids([id]): Ids<1>, _: NoBody) -> Result<StatusCode> {
-    rules::delete::<CaptureRule>(&node, &id).await
+pub async fn delete_capture_rule(
+    State(node): State<Node>,
+    Extension(author): Extension<Author>,
+    Ids([id]): Ids<1>,
+    _: NoBody,
+) -> Result<StatusCode> {
+    rules::delete::<CaptureRule>(&node, &id, &author).await
 }
 
 #[derive(Deserialize, IntoParams)]

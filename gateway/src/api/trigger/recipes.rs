@@ -3,8 +3,8 @@ use crate::api::rules::{self, Named};
 use crate::http::body::{JsonBody, NoBody};
 use crate::http::input::{Ids, Query};
 use crate::http::paging::{Page, PageQuery};
-use axum::{Json, extract::State, http::StatusCode};
-use kupon_actors::Node;
+use axum::{Extension, Json, extract::State, http::StatusCode};
+use kupon_actors::{Author, Node};
 use kupon_domain::trigger::{Fatigue, Recipe, RecipeSpec};
 
 /// By id.
@@ -34,12 +34,13 @@ pub async fn get_recipe(State(node): State<Node>, Ids([id]): Ids<1>) -> Result<J
 )]
 pub async fn put_recipe(
     State(node): State<Node>,
+    Extension(author): Extension<Author>,
     Ids([id]): Ids<1>,
     body: JsonBody<1>,
 ) -> Result<(StatusCode, Json<Named<RecipeSpec>>)> {
     let spec = body.parse_into(RecipeSpec::check).await?;
     rules::check_id(&spec.id, &id)?;
-    let (recipe, is_new) = node.put_recipe(&id, &spec).await?;
+    let (recipe, is_new) = node.put_recipe(&id, &spec, &author).await?;
     Ok(rules::saved(id, recipe.spec, is_new))
 }
 
@@ -48,8 +49,13 @@ pub async fn put_recipe(
     delete, path = "/v1/recipes/{id}", tag = "triggers", params(("id" = String, Path)),
     responses((status = 204, description = "There is no such recipe now")),
 )]
-pub async fn delete_recipe(State(node): State<Node>, Ids([id]): Ids<1>, _: NoBody) -> Result<StatusCode> {
-    rules::delete::<Recipe>(&node, &id).await
+pub async fn delete_recipe(
+    State(node): State<Node>,
+    Extension(author): Extension<Author>,
+    Ids([id]): Ids<1>,
+    _: NoBody,
+) -> Result<StatusCode> {
+    rules::delete::<Recipe>(&node, &id, &author).await
 }
 
 #[utoipa::path(get, path = "/v1/fatigue", tag = "triggers", responses((status = 200, description = "The caps", body = Fatigue)))]
@@ -62,6 +68,10 @@ pub async fn get_fatigue(State(node): State<Node>) -> Result<Json<Fatigue>> {
     put, path = "/v1/fatigue", tag = "triggers", request_body = Fatigue,
     responses((status = 200, description = "The caps", body = Fatigue)),
 )]
-pub async fn put_fatigue(State(node): State<Node>, body: JsonBody<1>) -> Result<Json<Fatigue>> {
-    Ok(Json(node.put_fatigue(&body.parse_into(Fatigue::check).await?).await?.0))
+pub async fn put_fatigue(
+    State(node): State<Node>,
+    Extension(author): Extension<Author>,
+    body: JsonBody<1>,
+) -> Result<Json<Fatigue>> {
+    Ok(Json(node.put_fatigue(&body.parse_into(Fatigue::check).await?, &author).await?.0))
 }

@@ -125,6 +125,14 @@ impl Api {
         self.send(Method::PATCH, path, body.to_string().into()).await
     }
 
+    pub async fn delete(&self, path: &str) -> Reply {
+        self.send(Method::DELETE, path, Vec::new()).await
+    }
+
+    pub async fn verifies(&self) -> Reply {
+        self.act("/v1/verify").await.is(200).has(json!({"mismatches": []}))
+    }
+
     pub async fn as_role(&self, request: Value) -> Self {
         self.with_key(self.post("/v1/keys", request).await.is(201).body["key"].as_str())
     }

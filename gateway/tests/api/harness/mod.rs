@@ -2,12 +2,14 @@ mod client;
 mod nodes;
 mod process;
 mod receiver;
+mod shop;
 mod tls;
 
 pub use client::{Api, Reply};
-pub use nodes::{Deployment, TestNode, keys_under, single_node};
+pub use nodes::{Deployment, TestNode, all_pairs, keys_under, single_node};
 pub use process::{Process, kupon, refusal_to_start};
 pub use receiver::{Receiver, SECRET};
+pub use shop::{open_shop, visit_shop};
 pub use tls::Identity;
 
 use serde_json::{Value, json};
@@ -16,6 +18,8 @@ use std::time::{Duration, Instant};
 pub const ADMIN_KEY: &str = "test-admin-key";
 /// Only a test that is failing waits this long.
 pub const PATIENCE: Duration = Duration::from_secs(90);
+
+pub const DAY: Duration = Duration::from_secs(24 * 3_600);
 
 pub async fn eventually(what: &str, mut holds: impl AsyncFnMut() -> bool) {
     let started = Instant::now();

@@ -47,6 +47,11 @@ pub async fn keys_under(store: &Store, prefix: &impl TuplePack) -> usize {
     store.transact(Urgency::within(super::PATIENCE), scan).await.unwrap().len()
 }
 
+pub async fn all_pairs(store: &Store) -> Vec<(Vec<u8>, bytes::Bytes)> {
+    let scan = |transaction: Transaction| async move { transaction.scan(KeyRange::all()).await };
+    store.transact(Urgency::within(super::PATIENCE), scan).await.unwrap()
+}
+
 impl Deployment {
     pub fn new() -> Self {
         _ = rlimit::increase_nofile_limit(1 << 16);

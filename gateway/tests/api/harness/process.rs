@@ -5,8 +5,9 @@ use nix::{sys::signal, unistd::Pid};
 use std::ops::Deref;
 use std::path::Path;
 use std::process::{ExitStatus, Stdio};
-use tokio::io::{AsyncBufReadExt, AsyncRead, BufReader};
+use tokio::io::{AsyncBufReadExt, AsyncRead, AsyncReadExt, BufReader};
 use tokio::process::{Child, Command};
+use tokio::task::JoinHandle;
 
 pub fn kupon(arguments: &[&str]) -> Command {
     let mut command = Command::new(env!("CARGO_BIN_EXE_kupon"));
@@ -28,6 +29,7 @@ pub struct Process {
     api: Api,
     /// All that it printed up to its address.
     pub greeting: String,
+    rest: JoinHandle<String>,
 }
 
 impl Deref for Process {
@@ -63,8 +65,12 @@ impl Process {
                 break rest.split(' ').next().unwrap().trim_end_matches('.').to_owned();
             }
         };
-        tokio::spawn(async move { while let Ok(Some(_)) = lines.next_line().await {} });
-        Self { child, api: Api::new(url), greeting }
+        let rest = tokio::spawn(async move {
+            let mut rest = String::new();
+            _ = lines.into_inner().read_to_string(&mut rest).await;
+            rest
+        });
+        Self { child, api: Api::new(url), greeting, rest }
     }
 
     /// Runs a client command against this server, and returns whether it succeeded and all that it printed.
@@ -79,6 +85,12 @@ impl Process {
 
     pub fn signal(&self, signal: signal::Signal) {
         signal::kill(Pid::from_raw(self.id() as i32), signal).unwrap();
+    }
+
+    /// Stops it, and returns all that it printed.
+    pub async fn log(self) -> String {
+        self.signal(signal::SIGTERM);
+        self.greeting + &self.rest.await.unwrap()
     }
 
     pub async fn end_by(mut self, signal: signal::Signal) -> ExitStatus {

@@ -18,6 +18,11 @@ impl Identity {
         std::fs::write(path, format!("-----BEGIN CERTIFICATE-----\n{encoded}\n-----END CERTIFICATE-----\n")).unwrap();
     }
 
+    pub fn save_key(&self, path: &Path) {
+        let encoded = STANDARD.encode(self.0.signing_key.serialize_der());
+        std::fs::write(path, format!("-----BEGIN PRIVATE KEY-----\n{encoded}\n-----END PRIVATE KEY-----\n")).unwrap();
+    }
+
     pub fn acceptor(&self) -> TlsAcceptor {
         let provider = CryptoProvider::get_default().unwrap().clone();
         let builder = ServerConfig::builder_with_provider(provider).with_safe_default_protocol_versions().unwrap();

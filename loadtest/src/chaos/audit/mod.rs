@@ -36,6 +36,9 @@ pub async fn run(workload: &Workload) -> Result<Vec<String>> {
     violations.extend(endings.iter().filter_map(|(life, status)| life.contradicts(status.as_deref())));
     violations.extend(check_groups(&api, &endings).await?);
     violations.extend(check_ledger(&api, &endings).await?);
+    violations.extend(check_ledger_of_groups(&api).await?);
+    let recount = api.call(Method::POST, &["verify"], None).await?;
+    violations.extend(recount["mismatches"].as_array().into_iter().flatten().map(|it| format!("kupon verify: {it}")));
     for (_, api) in workload.nodes() {
         violations.extend(check_wallets(&api, &endings).await?);
     }
@@ -119,6 +122,18 @@ async fn check_ledger(api: &Api, endings: &[Ending<'_>]) -> Result<Vec<String>> 
     Ok(unbalanced
         .map(|((order, coupon), excess)| format!("the ledger is off by {excess} for {coupon} in order {order}"))
         .collect())
+}
+
+async fn check_ledger_of_groups(api: &Api) -> Result<Vec<String>> {
+    let mut violations = Vec::new();
+    for group in api.list(&["groups"]).await? {
+        let entries = api.list_where(&["ledger"], &[("group", group["id"].as_str().unwrap_or_default())]).await?;
+        let sum: i64 = entries.iter().filter_map(|entry| entry["amount"].as_i64()).sum();
+        if group["spent"] != sum + group["held"].as_i64().unwrap_or(0) * DISCOUNT as i64 {
+            violations.push(format!("the ledger has {sum} for the group {group}"));
+        }
+    }
+    Ok(violations)
 }
 
 async fn check_wallets(api: &Api, endings: &[Ending<'_>]) -> Result<Vec<String>> {

@@ -1,0 +1,79 @@
+//! A file on its way into the store.
+
+use super::Mode;
+use crate::node::{BULK_PATIENCE, PATIENCE};
+use crate::{Author, Error, Job, JobKind, Node};
+use bytes::BytesMut;
+use kupon_domain::Id;
+use kupon_store::blob::{Blob, PIECE_BYTES};
+use kupon_store::{Priority, Transaction, Urgency};
+use std::time::Duration;
+
+/// An upload that has not ended by then is deleted.
+const UPLOAD_DURATION_MAX: Duration = Duration::from_secs(24 * 3_600);
+
+pub struct Upload {
+    node: Node,
+    file: Blob,
+    unwritten: BytesMut,
+}
+
+impl Upload {
+    pub async fn write(&mut self, bytes: &[u8]) -> Result<(), Error> {
+        self.unwritten.extend_from_slice(bytes);
+        while self.unwritten.len() >= PIECE_BYTES {
+            self.flush(PIECE_BYTES).await?;
+        }
+        Ok(())
+    }
+
+    async fn flush(&mut self, bytes: usize) -> Result<(), Error> {
+        let patience = if self.node.terms.is_behind() { PATIENCE } else { BULK_PATIENCE };
+        let urgency = Urgency::within(patience).at(Priority::Bulk);
+        Ok(self.file.push(&self.node.store, urgency, &self.unwritten.split_to(bytes).freeze()).await?)
+    }
+
+    pub async fn finish(
+        &mut self,
+        kind: JobKind,
+        seller: Option<Id>,
+        author: &Author,
+        is_dry_run: bool,
+    ) -> Result<Job, Error> {
+        self.flush(self.unwritten.len()).await?;
+        let mode = if is_dry_run { Mode::DryRun { users: 0 } } else { Mode::Load };
+        self.node.start_job(Job { seller, file: self.file, mode, ..self.node.new_job(kind, author) }, None).await
+    }
+
+    /// Writes a whole file that gives one coupon to each user.
+    pub(crate) async fn write_audience(&mut self, users: &[Id], type_id: &Id) -> Result<Blob, Error> {
+        for user in users {
+            self.write(format!("{}\n", serde_json::json!({"user_id": user, "type": type_id})).as_bytes()).await?;
+        }
+        self.flush(self.unwritten.len()).await.map(|()| self.file)
+    }
+
+    /// Frees the space of an upload that will not be finished.
+    pub async fn abort(self) {
+        let (file, now) = (self.file, self.node.clock.now().millis());
+        let discard = |transaction: Transaction| async move {
+            // Fails if a `finish` in doubt did keep the file, and stops one that has not yet.
+            file.keep(&transaction).await?;
+            file.discard(&transaction, now);
+            Ok(())
+        };
+        if file.bytes() > 0 {
+            _ = self.node.store.transact(Urgency::within(PATIENCE).at(Priority::Cleanup), discard).await;
+        }
+    }
+}
+
+impl Node {
+    pub fn begin_upload(&self) -> Upload {
+        Upload {
+            node: self.clone(),
+            file: Blob::new(self.clock.millis_in(UPLOAD_DURATION_MAX)),
+            unwritten: BytesMut::new(),
+        }
+    }
+}

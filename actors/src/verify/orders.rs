@@ -1,0 +1,101 @@
+//! The scan of all orders.
+
+use super::wallets::Account;
+use super::{Verification, urgency};
+use crate::event::{EVENTS, Event};
+use crate::layout::{self, Stored};
+use crate::node::BULK_PATIENCE;
+use crate::{Error, Node, batches};
+use kupon_domain::order::{Order, Recount, Refund};
+use kupon_domain::wallet::Wallet;
+use kupon_store::log::{Cursor, Reading};
+use kupon_store::{Key, StoreError, Transaction, background};
+
+const ORDERS_A_READ: usize = 500;
+const ENTRIES_A_READ: usize = 200;
+
+impl Node {
+    /// What the orders drew at `moment`. On the way it holds each user's orders against the wallet.
+    pub(super) async fn recount_orders(&self, moment: Cursor, report: &mut Verification) -> Result<Recount, Error> {
+        let (mut rest, mut recount, mut account) = (Some(layout::orders()), Recount::default(), None::<Account>);
+        let mut pages = Vec::new();
+        while let Some(range) = &rest {
+            let mut limit = 2 * ORDERS_A_READ;
+            let read = |transaction: Transaction| {
+                limit = limit.div_ceil(2);
+                async move {
+                    let (page, mut orders) = (transaction.range(range, limit).await?, Vec::new());
+                    for (key, head) in &page.pairs {
+                        background::step();
+                        if let Some((user, _)) = layout::parse_order(key) {
+                            orders.push((user, transaction.complete::<Stored<Order>>(key, head).await?.0));
+                        }
+                    }
+                    let users = orders.chunk_by(|a, b| a.0 == b.0).map(|same| &same[0].0);
+                    let keys = Vec::from_iter(users.map(|user| layout::wallet(self.cluster.shard_of(user), user)));
+                    let wallets = transaction.load_many::<Stored<Wallet>>(&keys).await?;
+                    Ok((page.rest_of(range), orders, wallets, Cursor::at(&transaction)))
+                }
+            };
+            let (next, orders, wallets, seen) = self.store.transact(urgency(), read).await?;
+            pages.push((next.as_ref().map_or(&range.end, |next| &next.begin).clone(), seen));
+            for (same, wallet) in orders.chunk_by(|a, b| a.0 == b.0).zip(wallets) {
+                if let Some(done) = account.take_if(|account| account.user != same[0].0) {
+                    self.check_account(done, report);
+                }
+                let Stored(wallet) = wallet.unwrap_or_default();
+                let account = account.get_or_insert_with(|| Account::new(same[0].0.clone(), wallet.clone()));
+                account.has_changed |= account.wallet.version != wallet.version;
+                account.claims.extend(same.iter().flat_map(|(_, order)| order.claims()));
+                same.iter().for_each(|(_, order)| recount.add(order));
+            }
+            report.orders += orders.len() as u64;
+            rest = next;
+        }
+        account.into_iter().for_each(|done| self.check_account(done, report));
+        self.undo_later_steps(&mut recount, moment, &pages).await.map(|()| recount)
+    }
+
+    /// `pages` has the end of each range that was read, and how much of the log that read saw.
+    async fn undo_later_steps(
+        &self,
+        recount: &mut Recount,
+        mut after: Cursor,
+        pages: &[(Key, Cursor)],
+    ) -> Result<(), Error> {
+        let last = pages.iter().map(|(_, seen)| *seen).max().unwrap_or(after);
+        let was_seen = |key: &Key, step: Cursor| step <= pages[pages.partition_point(|(end, _)| end <= key)].1;
+        while after < last {
+            let read = |transaction| async move { EVENTS.read(&transaction, after, ENTRIES_A_READ).await };
+            let Reading::Entries { entries, cursor, more } = self.store.transact(urgency(), read).await? else {
+                return Err(StoreError::Unavailable(
+                    "the event log overflowed during the check; raise its caps".into(),
+                )
+                .into());
+            };
+            let (mut order_keys, mut steps, mut refund_keys) = (Vec::new(), Vec::new(), Vec::new());
+            for (event, at) in entries.iter().flat_map(|entry| entry.event.iter().map(|event| (event, entry.cursor))) {
+                match event {
+                    Event::Order { user, order, was, is } if was_seen(&layout::order(user, order), at) => {
+                        order_keys.push(layout::order(user, order));
+                        steps.push((*was, *is));
+                    }
+                    Event::Refund { user, order, refund } if was_seen(&layout::order(user, order), at) => {
+                        refund_keys.push(layout::refund(user, order, refund));
+                    }
+                    _ => {}
+                }
+            }
+            let (orders, refunds) = futures::try_join!(
+                batches::read::<Stored<Order>>(&self.store, &order_keys, BULK_PATIENCE),
+                batches::read::<Stored<Refund>>(&self.store, &refund_keys, BULK_PATIENCE),
+            )?;
+            for (order, (was, is)) in orders.into_iter().zip(steps) {
+                order.inspect(|Stored(order)| recount.undo_step(order, was, is));
+            }
+            refunds.iter().flatten().for_each(|Stored(refund)| recount.undo_refund(refund));
+            after = if more { cursor } else { last };
+        }
+        Ok(())
+    }
+}
