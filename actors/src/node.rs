@@ -30,6 +30,7 @@ const WARMING_PATIENCE: Duration = Duration::from_secs(3);
 
 /// Posted logs and events, replays and previews.
 const BULK_REQUESTS_MAX: usize = 64;
+const LEDGER_STEPS_AT_ONCE: usize = 2;
 
 /// Where a node keeps things.
 #[derive(Clone)]
@@ -72,6 +73,8 @@ pub struct Parts {
     pub(crate) rules: ArcSwap<Rules>,
     pub(crate) bells: Bells,
     bulk_requests: Arc<Semaphore>,
+    /// Readers take turns, so that many long reports leave the cores to shoppers and still all get on.
+    pub(crate) ledger_turns: Semaphore,
     pub(crate) shards: Shards,
     pub(crate) committers: Committers,
     pub(crate) supervisor: ActorRef<()>,
@@ -119,6 +122,7 @@ impl Node {
             rules: ArcSwap::default(),
             bells: Bells::default(),
             bulk_requests: Arc::new(Semaphore::new(BULK_REQUESTS_MAX)),
+            ledger_turns: Semaphore::new(LEDGER_STEPS_AT_ONCE),
             archive: Archive::new(archive),
             cluster,
             store,

@@ -1,8 +1,10 @@
 //! Tells whether free-form data is about a user who has been erased.
 
+use crate::template::lookup;
 use crate::trigger::{Event, own};
 use crate::{Id, Timestamp};
 use foldhash::{HashMap, HashSet};
+use percent_encoding::percent_decode_str;
 use serde_json::Value;
 
 /// A number may as well be a price or a product, so it names a user only beside one of these words.
@@ -13,8 +15,8 @@ pub struct Erased {
     /// Each with the time of the erasure. What comes later under the same id is another user's.
     pub users: HashMap<String, Timestamp>,
     pub deliveries: HashSet<String>,
-    /// Those from which recipes take their users.
-    pub user_fields: HashSet<String>,
+    /// A kind of event, and the field of its data from which a recipe takes its users.
+    pub user_fields: Vec<(Id, String)>,
 }
 
 /// Stands where an id has to.
@@ -22,14 +24,14 @@ pub fn nobody() -> Id {
     "-".parse().expect("this is an id")
 }
 
+fn is_personal(field: &str) -> bool {
+    let lowered = field.to_lowercase();
+    PERSON_WORDS.iter().any(|word| lowered.contains(word))
+}
+
 impl Erased {
     pub fn had(&self, user: &str, at: Timestamp) -> bool {
         self.users.get(user).is_some_and(|erased_at| at <= *erased_at)
-    }
-
-    fn is_personal(&self, field: &str) -> bool {
-        let lowered = field.to_lowercase();
-        self.user_fields.contains(field) || PERSON_WORDS.iter().any(|word| lowered.contains(word))
     }
 
     fn is_name(&self, text: &str, is_personal: bool, at: Timestamp) -> bool {
@@ -38,11 +40,17 @@ impl Erased {
     }
 
     /// For a URL, or what is not JSON.
-    fn is_in_words(&self, text: &str, at: Timestamp) -> bool {
-        let words =
-            text.split(|it: char| it.is_whitespace() || "/?&=:,;\"'{}[]".contains(it)).filter(|it| !it.is_empty());
-        let mut before = "";
-        words.into_iter().any(|word| self.is_name(word, self.is_personal(std::mem::replace(&mut before, word)), at))
+    pub fn is_in_words(&self, text: &str, at: Timestamp) -> bool {
+        // Twice, since a colon may be part of an id or stand before one.
+        ["/?&=#,;\"'{}[]", "/?&=#,;\"'{}[]:"].into_iter().any(|delimiters| {
+            let words = text.split(|it: char| it.is_whitespace() || delimiters.contains(it));
+            let mut before = "";
+            words.filter(|word| !word.is_empty()).any(|word| {
+                let is_personal = is_personal(std::mem::replace(&mut before, word));
+                self.is_name(word, is_personal, at)
+                    || self.is_name(&percent_decode_str(word).decode_utf8_lossy(), is_personal, at)
+            })
+        })
     }
 
     fn is_in(&self, value: &Value, is_personal: bool, at: Timestamp) -> bool {
@@ -53,7 +61,7 @@ impl Erased {
             Value::Number(number) => self.is_name(&number.to_string(), is_personal, at),
             Value::Array(items) => items.iter().any(|item| self.is_in(item, is_personal, at)),
             Value::Object(fields) => {
-                fields.iter().any(|(name, it)| self.is_in(it, is_personal || self.is_personal(name), at))
+                fields.iter().any(|(name, it)| self.is_in(it, is_personal || self::is_personal(name), at))
             }
             Value::Null | Value::Bool(_) => false,
         }
@@ -85,7 +93,9 @@ impl Erased {
         let is_named = match own::is_own(&event.kind) {
             true => self.is_in_own(&data, at),
             false => {
-                self.is_in(&data, false, at)
+                let fields = self.user_fields.iter().filter(|(kind, _)| *kind == event.kind);
+                fields.filter_map(|(_, field)| lookup(&event.data, field)).any(|users| self.is_in(users, true, at))
+                    || self.is_in(&data, false, at)
                     || event.sender.iter().chain([&event.target]).any(|id| self.is_name(id, false, at))
             }
         };

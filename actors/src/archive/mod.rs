@@ -88,6 +88,19 @@ async fn give_up_before(transaction: &Transaction, id: ParcelId) -> Result<(), S
     Ok(())
 }
 
+/// Deletes the parcels of erased users, among those that `purge_key` lists.
+pub(crate) async fn drop_parcels(archive: &Transaction, purge_key: &[u8], erased: &[Id]) -> Result<(), StoreError> {
+    if let Some(Recipients(mut users)) = archive.load(purge_key).await?.filter(|_| !erased.is_empty()) {
+        let id = layout::parse_purge(purge_key)?;
+        users.extract_if(.., |user| erased.contains(user)).for_each(|user| archive.clear(layout::parcel(&user, id)));
+        archive.clear(purge_key.into());
+        if let Some(first) = users.first() {
+            archive.save(layout::purge(id, first), &Recipients(users));
+        }
+    }
+    Ok(())
+}
+
 impl Node {
     /// The two stores share a name from the first use on. Another archive would answer as if nothing were in it.
     async fn archive_store(&self) -> Result<&Store, Error> {
@@ -177,6 +190,20 @@ impl Node {
         };
         if !parcels.is_empty() {
             self.archive_store().await?.transact(Urgency::within(BULK_PATIENCE).at(Priority::Bulk), write).await?;
+        }
+        Ok(())
+    }
+
+    /// An erasure would take a parcel that was packed after it for a new user's.
+    async fn drop_parcels_of_erased(&self, id: ParcelId, first_user: &Id, unretired: &[Id]) -> Result<(), Error> {
+        let mut erased = Vec::new();
+        for user in unretired {
+            erased.extend(self.stored_wallet(user).await?.is_none().then(|| user.clone()));
+        }
+        let (key, erased) = (&layout::purge(id, first_user), &erased);
+        let delete = |archive: Transaction| async move { drop_parcels(&archive, key, erased).await };
+        if !erased.is_empty() {
+            self.archive_store().await?.transact(Urgency::within(BULK_PATIENCE).at(Priority::Cleanup), delete).await?;
         }
         Ok(())
     }

@@ -170,13 +170,18 @@ impl Node {
             batch.type_versions = entries.map(|entry| (entry.number, entry.version)).collect();
             self.write_parcels(id, &parcels).await?;
             let work = batch.wallets.len().max(parcels.iter().map(|(_, Owned(parcel))| parcel.coupons.len()).sum());
-            is_whole &= self.retire(shard, batch, &parcels).await?;
+            is_whole &= self.retire(shard, batch, (id, &parcels)).await?;
             self.rest_after(work).await;
         }
         Ok(is_whole)
     }
 
-    async fn retire(&self, shard: ShardId, batch: Retirements, parcels: &[(Id, Owned<Parcel>)]) -> Result<bool, Error> {
+    async fn retire(
+        &self,
+        shard: ShardId,
+        batch: Retirements,
+        (id, parcels): (ParcelId, &[(Id, Owned<Parcel>)]),
+    ) -> Result<bool, Error> {
         let left = match self.route(shard, Call::Shard(shard, Task::Retire(Arc::new(batch))), BULK_PATIENCE).await? {
             Reply::Unretired(users) => users,
             other => return Err(other.unexpected()),
@@ -184,6 +189,9 @@ impl Node {
         let moved =
             parcels.iter().filter(|(user, _)| !left.contains(user)).map(|(_, Owned(parcel))| parcel.coupons.len());
         metrics::counter!("kupon_archived_coupons_total").increment(moved.sum::<usize>() as u64);
+        if let Some((first_user, _)) = parcels.first() {
+            self.drop_parcels_of_erased(id, first_user, &left).await?;
+        }
         Ok(left.is_empty())
     }
 

@@ -1,7 +1,7 @@
 //! Chooses whom a demand's coupons go to.
 
 use crate::{Error, Node, PageRequest, ProductFilter, ProductSort, TypeEntry};
-use foldhash::HashMap;
+use foldhash::{HashMap, HashSet};
 use kupon_domain::Id;
 use kupon_domain::coupon_type::Attribute;
 use kupon_domain::demand::targeting::{Affinities, Subject, related_subjects};
@@ -14,6 +14,8 @@ const SIGNALS_READ: RangeInclusive<usize> = 400_000..=3_000_000;
 impl Node {
     /// At most `size` users, all of whom have shown some interest.
     pub(super) async fn choose_audience(&self, entry: &Arc<TypeEntry>, size: usize) -> Result<Vec<Id>, Error> {
+        // Before and after, since an erasure may end or begin while the signals are read.
+        let erased = self.users_being_erased().await?;
         let allowance = (size * SIGNALS_A_USER).clamp(*SIGNALS_READ.start(), *SIGNALS_READ.end());
         let (mut affinities, mut sold) = (Affinities::default(), HashMap::<Subject, u64>::default());
         if let Some(seller) = entry.terms.seller() {
@@ -26,7 +28,10 @@ impl Node {
             let signals = self.read_interest(subject, allowance / related.len()).await?.signals;
             affinities = self.weigh(affinities, signals, *weight).await?;
         }
-        self.block_in_bulk(move || affinities.keenest(size)).await.ok_or(Error::TimedOut)
+        let mut users = self.block_in_bulk(move || affinities.keenest(size)).await.ok_or(Error::TimedOut)?;
+        let erased: HashSet<Id> = erased.into_iter().chain(self.users_being_erased().await?).collect();
+        users.retain(|user| !erased.contains(user));
+        Ok(users)
     }
 
     /// Sorts millions, so it leaves the threads that keep the indexes current.

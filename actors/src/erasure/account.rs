@@ -1,11 +1,11 @@
 //! Deletes a user's orders and wallet, inside the user's shard. Every step leaves the two in agreement.
 
 use super::Subject;
-use crate::layout::{self, Stored};
+use crate::layout::{self, Owned, Stored};
 use crate::shard::Turn;
 use crate::{Audited, Error, Job, OrderCommand, Revision};
 use kupon_domain::order::{Drawn, Order, OrderStatus, Recount};
-use kupon_domain::{Id, wallet::Wallet};
+use kupon_domain::{Id, trigger::Profile, wallet::Wallet};
 use kupon_store::record::{Record, encode};
 use kupon_store::{Priority, StoreError, Transaction};
 use serde::{Deserialize, Serialize};
@@ -88,6 +88,7 @@ impl Turn {
             self.node.audit(transaction, &job.author, revision);
             transaction.save(layout::job(job.id), job);
         }
+        transaction.save(layout::profile(self.tenure.shard, user), &Owned(Profile::erased(now)));
         transaction.append(&layout::erasure_queue(), encode(&Subject::User { id: user.clone(), at: now, job: job.id }));
         Ok(Some((Arc::default(), next)))
     }

@@ -1,7 +1,7 @@
 //! Each shared list that can name a user, and how a record of it is changed.
 
 use super::{Subject, urgency};
-use crate::archive::{Expiring, Recipients};
+use crate::archive::{Expiring, Recipients, drop_parcels};
 use crate::delivery::DELIVERY_CHANGES;
 use crate::demand::Interest;
 use crate::event::EVENTS;
@@ -9,15 +9,18 @@ use crate::layout::{self, Json, Stored};
 use crate::rules::Rules;
 use crate::trigger::{Holders, OutcomeList};
 use crate::webhook::Letter;
-use crate::{DeadLetter, EventHeading, LedgerEntry, Node, RowError, Run};
+use crate::{DeadLetter, EventHeading, Job, LedgerEntry, Node, RowError, Run};
 use aho_corasick::AhoCorasick;
 use foldhash::HashMap;
 use kupon_domain::erasure::Erased;
 use kupon_domain::trigger::{Event, Recipe};
-use kupon_domain::{Id, wallet::Wallet};
+use kupon_domain::{Id, Timestamp, wallet::Wallet};
 use kupon_store::record::{Record, decode, encode};
 use kupon_store::{KeyRange, StoreError, Transaction, log::Cursor};
-use std::time::Duration;
+use std::{sync::Arc, time::Duration};
+
+/// A run that takes longer is stuck, and holds up no erasure.
+const RUN_PATIENCE: Duration = Duration::from_secs(24 * 3_600);
 
 #[derive(Clone, Copy, PartialEq)]
 pub(super) enum Place {
@@ -33,12 +36,13 @@ pub(super) enum Place {
     DeadLetters,
     Tallies,
     JobErrors,
+    Jobs,
     Archive,
 }
 
 impl Place {
     /// Whatever is made from another comes after it. A stored pass refers to these by position.
-    pub const ALL: [Self; 13] = [
+    pub const ALL: [Self; 14] = [
         Self::Ledger,
         Self::EventLog,
         Self::DeliveryLog,
@@ -51,6 +55,7 @@ impl Place {
         Self::DeadLetters,
         Self::Tallies,
         Self::JobErrors,
+        Self::Jobs,
         Self::Archive,
     ];
 
@@ -68,6 +73,7 @@ impl Place {
             Self::DeadLetters => "dead-letter",
             Self::Tallies => "job-tally",
             Self::JobErrors => "job-error",
+            Self::Jobs => "job",
             Self::Archive => "purge",
         })
     }
@@ -93,8 +99,8 @@ impl Batch {
                 Subject::Delivery(no) => _ = erased.deliveries.insert(no.to_string()),
             }
         }
-        let fields = rules.all::<Recipe>().filter_map(|(_, recipe)| recipe.user_field());
-        erased.user_fields = fields.filter_map(|path| path.rsplit('.').next()).map(Into::into).collect();
+        let field_of = |(_, recipe): (_, &Recipe)| Some((recipe.spec.on.clone(), recipe.user_field()?.into()));
+        erased.user_fields = rules.all().filter_map(field_of).collect();
         let names = erased.users.keys().chain(&erased.deliveries);
         let spellings = names.flat_map(|name| [name.clone(), name.replace('\\', "\\\\").replace('"', "\\\"")]);
         Ok(Self { names: AhoCorasick::new(spellings).map_err(layout::unreadable)?, erased, cutoffs })
@@ -102,7 +108,12 @@ impl Batch {
 
     /// Spares most records their decoding.
     pub fn may_be_in(&self, place: Place, key: &[u8], value: &[u8]) -> bool {
-        place == Place::DeadLetters || self.names.is_match(value) || place == Place::Tallies && self.names.is_match(key)
+        match place {
+            Place::DeadLetters => true,
+            Place::Tallies => self.names.is_match(key),
+            Place::Events if value.contains(&b'%') => true,
+            _ => self.names.is_match(value),
+        }
     }
 
     /// For a key that ends in a versionstamp.
@@ -168,21 +179,33 @@ impl Node {
                 let (_, issued_at) = layout::parse_holders(key)?;
                 edit(transaction, key, value, |Holders(users)| without(users, |user| erased.had(user, issued_at)))?
             }
-            Place::Events => return scrub_event(transaction, erased, key, value).await,
-            Place::Outcomes => scrub_outcomes(transaction, erased, key, value).await?,
+            Place::Events => return scrub_event(transaction, erased, key, value, self.clock.now()).await,
+            Place::Outcomes => edit(transaction, key, value, |OutcomeList { shard, outcomes }| {
+                // This also deletes what came of earlier events just as the user was being erased.
+                for (user, id) in outcomes.extract_if(.., |(user, id)| erased.had(user, id.event_at)) {
+                    transaction.clear(id.key(*shard, &user));
+                }
+                !outcomes.is_empty()
+            })?,
             Place::Outboxes => {
                 edit(transaction, key, value, |letter: &mut Letter| !erased.is_in_envelope(&letter.body))?
             }
             Place::DeadLetters => decode::<DeadLetter>(value)?.erase(transaction, key, erased).await?,
             Place::Tallies => {
-                if matches!(layout::texts_of(key)?.get(2), Some(Some(user)) if erased.users.contains_key(user)) {
+                // One who has a wallet again needs them, so that no line or message gives twice.
+                if let Some(Some(user)) = layout::texts_of(key)?.get(2)
+                    && erased.users.contains_key(user)
+                    && self.stored_wallet(user).await?.is_none()
+                {
                     transaction.clear_stored(key.into(), value);
                 }
             }
             Place::JobErrors => edit(transaction, key, value, |error: &mut RowError| {
-                if error.detail.split('"').skip(1).step_by(2).any(|quoted| erased.users.contains_key(quoted)) {
-                    error.detail = "the row was rejected, and named a user who has been erased since".into();
-                }
+                scrub_error(erased, error);
+                true
+            })?,
+            Place::Jobs => edit(transaction, key, value, |job: &mut Job| {
+                job.failure.iter_mut().for_each(|error| scrub_error(erased, error));
                 true
             })?,
             Place::Archive => self.scrub_parcels(transaction, erased, key, value).await?,
@@ -197,31 +220,38 @@ impl Node {
         key: &[u8],
         value: &[u8],
     ) -> Result<(), StoreError> {
-        let (id, Recipients(users), mut left) = (layout::parse_purge(key)?, decode(value)?, Vec::new());
-        for user in &users {
+        let (id, Recipients(users), mut gone) = (layout::parse_purge(key)?, decode(value)?, Vec::new());
+        for user in users.into_iter().filter(|user| erased.had(user, id.archived_at())) {
             // An id has only its second, in which a new user of the same id may have got a parcel.
-            let is_older = erased.had(user, id.archived_at().plus(Duration::from_secs(1)));
-            if is_older || erased.had(user, id.archived_at()) && !self.has_archived(user).await? {
-                archive.clear(layout::parcel(user, id));
-            } else {
-                left.push(user.clone());
+            let is_older = erased.had(&user, id.archived_at().plus(Duration::from_secs(1)));
+            if is_older || self.stored_wallet(&user).await?.is_none_or(|wallet| wallet.archived.is_none()) {
+                gone.push(user);
             }
         }
-        if left != users {
-            archive.clear(key.into());
-            left.first().inspect(|first| archive.save(layout::purge(id, first), &Recipients(left.clone())));
-        }
-        Ok(())
+        drop_parcels(archive, key, &gone).await
     }
 
-    async fn has_archived(&self, user: &Id) -> Result<bool, StoreError> {
+    pub(crate) async fn stored_wallet(&self, user: &str) -> Result<Option<Arc<Wallet>>, StoreError> {
         let key = &layout::wallet(self.cluster.shard_of(user), user);
         let read = |transaction: Transaction| async move { transaction.load::<Stored<Wallet>>(key).await };
-        Ok(self.store.transact(urgency(), read).await?.is_some_and(|Stored(wallet)| wallet.archived.is_some()))
+        Ok(self.store.transact(urgency(), read).await?.map(|Stored(wallet)| wallet))
     }
 }
 
-async fn scrub_event(transaction: &Transaction, erased: &Erased, key: &[u8], value: &[u8]) -> Result<bool, StoreError> {
+fn scrub_error(erased: &Erased, RowError { detail, .. }: &mut RowError) {
+    let is_quoted = detail.split(['"', ',', ';', '`']).any(|part| erased.users.contains_key(part));
+    if is_quoted || erased.is_in_words(detail, Timestamp::MIN) {
+        *detail = "the line was refused, and named a user who has been erased since".into();
+    }
+}
+
+async fn scrub_event(
+    transaction: &Transaction,
+    erased: &Erased,
+    key: &[u8],
+    value: &[u8],
+    now: Timestamp,
+) -> Result<bool, StoreError> {
     let is_run = layout::texts_of(key)?.len() > 2;
     let Some(event) =
         (!is_run).then(|| decode::<Json<Event>>(value)).transpose()?.and_then(|it| erased.scrubbed(&it.0))
@@ -231,7 +261,7 @@ async fn scrub_event(transaction: &Transaction, erased: &Erased, key: &[u8], val
     let runs = transaction.scan(KeyRange::extending(key).after(key)).await?;
     for (_, run) in &runs {
         // Others are still to get their messages from it.
-        if decode::<Run>(run)?.is_running() {
+        if decode::<Run>(run)?.is_running() && now < event.at.plus(RUN_PATIENCE) {
             return Ok(false);
         }
     }
@@ -245,27 +275,4 @@ async fn scrub_event(transaction: &Transaction, erased: &Erased, key: &[u8], val
     }
     transaction.save(key.into(), &Json(event));
     Ok(true)
-}
-
-/// Also deletes what came of earlier events while the user was being erased.
-async fn scrub_outcomes(
-    transaction: &Transaction,
-    erased: &Erased,
-    key: &[u8],
-    value: &[u8],
-) -> Result<(), StoreError> {
-    let OutcomeList { shard, outcomes } = decode(value)?;
-    let is_erased = |(user, id): &(Id, crate::MessageId)| erased.had(user, id.event_at);
-    for (user, id) in outcomes.iter().filter(|outcome| is_erased(outcome)) {
-        if transaction.get(&id.key(shard, user)).await?.is_some() {
-            transaction.clear(id.key(shard, user));
-            if transaction.range(&layout::outcomes(shard, user), 1).await?.pairs.is_empty() {
-                transaction.clear_record(layout::profile(shard, user));
-            }
-        }
-    }
-    edit(transaction, key, value, |list: &mut OutcomeList| {
-        list.outcomes.retain(|outcome| !is_erased(outcome));
-        !list.outcomes.is_empty()
-    })
 }

@@ -3,9 +3,11 @@
 use super::scrub::{Batch, Place};
 use super::{Subject, urgency};
 use crate::event::EVENTS;
+use crate::layout::Owned;
 use crate::statistics::Progress;
 use crate::{Error, Feed, Job, JobStatus, Node, layout};
 use kupon_cluster::ShardId;
+use kupon_domain::{Id, trigger::Profile};
 use kupon_store::record::{Record, decode};
 use kupon_store::{Key, KeyRange, Page, Store, StoreError, Transaction, background, log::Cursor};
 use serde::{Deserialize, Serialize};
@@ -13,7 +15,8 @@ use std::time::Duration;
 use tokio::time::{Instant, sleep};
 
 const POLL_INTERVAL: Duration = Duration::from_millis(250);
-const SUBJECTS_A_PASS: usize = 5_000;
+const SUBJECTS_A_PASS: usize = 200_000;
+const SUBJECTS_A_FINISH: usize = 32;
 const RECORDS_A_READ: usize = 2_000;
 const PROGRESS_INTERVAL: Duration = Duration::from_secs(5);
 /// For each second of reading, so that a steady trickle of erasures does not keep the store busy.
@@ -42,39 +45,75 @@ pub(crate) async fn sweep_forever(node: Node) {
 }
 
 impl Node {
+    /// The oldest first, and at least `count` if there are so many.
+    async fn waiting_subjects(&self, count: usize) -> Result<Vec<(Cursor, Subject)>, StoreError> {
+        let (mut rest, mut subjects) = (Some(KeyRange::extending(&layout::erasure_queue())), Vec::new());
+        while let Some(range) = rest.as_ref().filter(|_| subjects.len() < count) {
+            let read = |transaction: Transaction| async move { transaction.range(range, RECORDS_A_READ).await };
+            let page = self.store.transact(urgency(), read).await?;
+            for (key, value) in &page.pairs {
+                subjects.push((Cursor::of(key), decode(value)?));
+            }
+            rest = page.rest_of(range);
+        }
+        Ok(subjects)
+    }
+
+    /// Shared lists may still name them.
+    pub(crate) async fn users_being_erased(&self) -> Result<Vec<Id>, StoreError> {
+        let subjects = self.waiting_subjects(usize::MAX).await?.into_iter();
+        Ok(subjects.filter_map(|(_, it)| if let Subject::User { id, .. } = it { Some(id) } else { None }).collect())
+    }
+
     /// Returns the time that it spent reading.
     async fn sweep_erased(&self) -> Result<Duration, Error> {
-        let look = |transaction: Transaction| async move {
-            let queue = transaction.range(&KeyRange::extending(&layout::erasure_queue()), SUBJECTS_A_PASS).await?;
-            Ok((queue.pairs, transaction.load::<Pass>(&layout::erasure_pass()).await?))
+        let mut subjects = self.waiting_subjects(SUBJECTS_A_PASS).await?;
+        let (Some(&(first, _)), Some(&(last, _))) = (subjects.first(), subjects.last()) else {
+            return Ok(Duration::ZERO);
         };
-        let (mut queue, begun) = self.store.transact(urgency(), look).await?;
-        let begun = begun.filter(|pass| queue.first().is_some_and(|(key, _)| Cursor::of(key) <= pass.last));
-        queue.retain(|(key, _)| begun.as_ref().is_none_or(|pass| Cursor::of(key) <= pass.last));
-        let Some(last) = queue.last().map(|(key, _)| Cursor::of(key)) else { return Ok(Duration::ZERO) };
-        let subjects = queue.iter().map(|(key, value)| Ok((Cursor::of(key), decode::<Subject>(value)?)));
-        let subjects = subjects.collect::<Result<Vec<_>, StoreError>>()?;
-        while !self.have_readers_passed(last).await? {
+        let look = |transaction: Transaction| async move { transaction.load::<Pass>(&layout::erasure_pass()).await };
+        let begun = self.store.transact(urgency(), look).await?.filter(|pass| first <= pass.last);
+        let pass = begun.unwrap_or(Pass { last, place: 0, after: Vec::new() });
+        subjects.retain(|(cursor, _)| *cursor <= pass.last);
+        while !self.have_readers_passed(pass.last).await? {
             sleep(POLL_INTERVAL / 2).await;
         }
         let batch = Batch::new(&subjects, &*self.current_rules().await?)?;
-        let busy = self
-            .go_through(&batch, Pass { last, ..begun.unwrap_or(Pass { last, place: 0, after: Vec::new() }) })
-            .await?;
-        let jobs = subjects
-            .iter()
-            .filter_map(|(_, it)| if let Subject::User { job, .. } = it { Some(layout::job(*job)) } else { None });
-        let (queue, jobs) = (&queue, &Vec::from_iter(jobs));
-        let finish = |transaction: Transaction| async move {
-            for job in transaction.load_many::<Job>(jobs).await?.into_iter().flatten() {
+        let busy = self.go_through(&batch, pass).await?;
+        for subjects in subjects.chunks(SUBJECTS_A_FINISH) {
+            self.store.transact(urgency(), |transaction| self.finish_erasures(transaction, subjects)).await?;
+        }
+        Ok(busy)
+    }
+
+    async fn finish_erasures(
+        &self,
+        transaction: Transaction,
+        subjects: &[(Cursor, Subject)],
+    ) -> Result<(), StoreError> {
+        for (cursor, subject) in subjects {
+            transaction.clear(cursor.under(&layout::erasure_queue()));
+            let Subject::User { id, at, job } = subject else { continue };
+            let (job_key, profile_key) = (layout::job(*job), layout::profile(self.cluster.shard_of(id), id));
+            let (job, profile) = futures::try_join!(
+                transaction.load::<Job>(&job_key),
+                transaction.load::<Owned<Profile>>(&profile_key)
+            )?;
+            if let Some(job) = job {
                 job.expire(&transaction, self.clock.now());
-                transaction.save(layout::job(job.id), &Job { status: JobStatus::Done, ..job });
+                transaction.save(job_key, &Job { status: JobStatus::Done, ..job });
             }
-            queue.iter().for_each(|(key, _)| transaction.clear(key.clone()));
-            transaction.clear(layout::erasure_pass());
-            Ok(busy)
-        };
-        Ok(self.store.transact(urgency(), finish).await?)
+            match profile.filter(|Owned(profile)| profile.erased_at == Some(*at)) {
+                Some(Owned(profile)) if profile == Profile::erased(*at) => transaction.clear(profile_key),
+                Some(mut profile) => {
+                    profile.0.erased_at = None;
+                    transaction.save(profile_key, &profile);
+                }
+                None => {}
+            }
+        }
+        transaction.clear(layout::erasure_pass());
+        Ok(())
     }
 
     /// Until then they may copy a user from a log to a list that the pass has left behind.
@@ -91,7 +130,7 @@ impl Node {
     }
 
     async fn go_through(&self, batch: &Batch, mut pass: Pass) -> Result<Duration, Error> {
-        let (mut busy, mut recorded) = (Duration::ZERO, Instant::now());
+        let (mut busy, mut recorded, mut limit) = (Duration::ZERO, Instant::now(), RECORDS_A_READ);
         while let Some(&place) = Place::ALL.get(usize::from(pass.place)) {
             self.shards.get(ShardId(0)).ok_or_else(Error::moved)?;
             let (range, started) = (place.range().after(&pass.after), Instant::now());
@@ -99,13 +138,21 @@ impl Node {
                 Place::Archive => match self.check_archive().await? {
                     Some(archive) => {
                         let _deleting = self.archive.deleting.lock().await;
-                        self.scrub_page(archive, batch, place, &range).await?
+                        self.scrub_page(archive, batch, place, (&range, limit)).await
                     }
-                    None => Some(Page::default()),
+                    None => Ok(Some(Page::default())),
                 },
-                _ => self.scrub_page(&self.store, batch, place, &range).await?,
+                _ => self.scrub_page(&self.store, batch, place, (&range, limit)).await,
             };
-            busy += started.elapsed();
+            // A record may bring along far more than its own size.
+            let page = match page {
+                Err(StoreError::Conflict | StoreError::TooLarge(_) | StoreError::Unavailable(_)) if limit > 1 => {
+                    limit = limit.div_ceil(16);
+                    continue;
+                }
+                page => page?,
+            };
+            (busy, limit) = (busy + started.elapsed(), RECORDS_A_READ.min(2 * limit));
             match page.map(|mut page| page.pairs.pop().filter(|_| page.more)) {
                 Some(Some((last, _))) => pass.after = last,
                 Some(None) => (pass.place, pass.after) = (pass.place + 1, Vec::new()),
@@ -129,11 +176,10 @@ impl Node {
         store: &Store,
         batch: &Batch,
         place: Place,
-        range: &KeyRange,
+        (range, limit): (&KeyRange, usize),
     ) -> Result<Option<Page>, StoreError> {
-        let mut limit = 2 * RECORDS_A_READ;
+        let mut limit = 2 * limit;
         let scrub = |transaction: Transaction| {
-            // Each retry takes fewer, since a record may bring along far more than its own size.
             limit = limit.div_ceil(2);
             async move {
                 let (page, mut is_whole) = (transaction.snapshot().range(range, limit).await?, true);

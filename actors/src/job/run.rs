@@ -7,7 +7,7 @@ use crate::node::BULK_PATIENCE;
 use crate::{Error, Job, JobKind, JobStatus, Node, RowError, layout};
 use kupon_cluster::Tenure;
 use kupon_domain::wallet::GrantId;
-use kupon_store::{Key, Transaction, Urgency, trash};
+use kupon_store::{Key, Priority, StoreError, Transaction, Urgency, trash};
 use std::time::Duration;
 
 const ERRORS_KEPT_MAX: u64 = 10_000;
@@ -37,6 +37,14 @@ impl Node {
                 Err(error) if !error.is_transient() => {
                     let row = if job.is_begun { job.lines_done + 1 } else { 0 };
                     (failed(job.clone(), RowError { row, detail: error.to_string() }), Loaded::default())
+                }
+                // Only an operator ends these, perhaps by this very cancel, which frees the job's file.
+                Err(error @ (Error::Store(StoreError::DiskFull) | Error::WrongArchive(_)))
+                    if self.job(&id.to_string()).await?.is_stopping =>
+                {
+                    let detail = format!("{error}; some rows from this line on may be loaded, and are not counted");
+                    let failure = Some(RowError { row: job.lines_done + 1, detail });
+                    (Job { status: JobStatus::Cancelled, failure, ..job.clone() }, Loaded::default())
                 }
                 step => step?,
             };
@@ -103,7 +111,8 @@ impl Node {
             transaction.save(layout::job(job.id), &next);
             Ok(Some(next))
         };
-        self.store.transact(Urgency::within(BULK_PATIENCE), record).await?.ok_or_else(Error::moved)
+        let priority = if next.status == JobStatus::Cancelled { Priority::Cleanup } else { Priority::Normal };
+        self.store.transact(Urgency::within(BULK_PATIENCE).at(priority), record).await?.ok_or_else(Error::moved)
     }
 
     fn schedule_cleanup(&self, transaction: &Transaction, job: &mut Job) {

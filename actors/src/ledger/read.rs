@@ -71,6 +71,8 @@ impl LedgerReader {
         if self.after >= self.end {
             return Ok(None);
         }
+        let node = self.node.clone();
+        let _turn = node.ledger_turns.acquire().await;
         let (mut entries, reached) = match (self.span.filter(|span| span.1 > self.after), self.filter.facet()) {
             (Some(span), Some(facet)) => self.read_listed(&facet, span).await?,
             (Some(span), None) => self.scan(span).await?,

@@ -35,18 +35,14 @@ impl Sums {
 impl Node {
     /// By currency: its total under `None`, and then each type.
     pub async fn sum_ledger(&self, filter: LedgerFilter) -> Result<BTreeMap<(Currency, Option<Id>), Sums>, Error> {
-        let node = self.clone();
-        self.take_in_bulk(async move {
-            let (mut reader, mut sums) = (node.read_ledger(filter, None).await?, BTreeMap::<_, Sums>::new());
-            while let Some(entries) = reader.step().await? {
-                for entry in entries {
-                    for type_id in [None, Some(entry.funding.type_id.clone())] {
-                        sums.entry((entry.currency, type_id)).or_default().add(&entry);
-                    }
+        let (mut reader, mut sums) = (self.read_ledger(filter, None).await?, BTreeMap::<_, Sums>::new());
+        while let Some(entries) = reader.step().await? {
+            for entry in entries {
+                for type_id in [None, Some(entry.funding.type_id.clone())] {
+                    sums.entry((entry.currency, type_id)).or_default().add(&entry);
                 }
             }
-            Ok(sums)
-        })
-        .await
+        }
+        Ok(sums)
     }
 }

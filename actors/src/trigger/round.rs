@@ -87,6 +87,9 @@ impl Node {
             let (user, profile, wallet) = (&cases[0].user, person.profile.clone(), person.wallet.clone());
             for (case, (key, _)) in cases.iter().zip(&mut slots).filter(|(_, (_, earlier))| earlier.is_none()) {
                 let Occasion { event, recipe, message } = case.occasion;
+                if person.profile.erased_at >= Some(event.0.at) {
+                    continue;
+                }
                 let verdict = round.decide(case, &mut person).unwrap_or_else(Verdict::Skipped);
                 let outcome = Outcome { event: event.0.id.clone(), recipe: recipe.clone(), at: now, verdict };
                 let filed = Filed { id: *message, outcome };

@@ -41,7 +41,7 @@ impl Node {
             pages.push((next.as_ref().map_or(&range.end, |next| &next.begin).clone(), seen));
             for (same, wallet) in orders.chunk_by(|a, b| a.0 == b.0).zip(wallets) {
                 if let Some(done) = account.take_if(|account| account.user != same[0].0) {
-                    self.check_account(done, report);
+                    self.check_account(done, report).await?;
                 }
                 let Stored(wallet) = wallet.unwrap_or_default();
                 let account = account.get_or_insert_with(|| Account::new(same[0].0.clone(), wallet.clone()));
@@ -52,7 +52,9 @@ impl Node {
             report.orders += orders.len() as u64;
             rest = next;
         }
-        account.into_iter().for_each(|done| self.check_account(done, report));
+        if let Some(done) = account {
+            self.check_account(done, report).await?;
+        }
         self.undo_later_steps(&mut recount, moment, &pages).await.map(|()| recount)
     }
 

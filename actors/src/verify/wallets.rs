@@ -30,24 +30,30 @@ fn taken(wallet: &Wallet) -> impl Iterator<Item = &Coupon> {
 }
 
 impl Node {
-    pub(super) fn check_account(&self, account: Account, report: &mut Verification) {
-        let Account { user, mut wallet, claims, has_changed } = account;
-        if has_changed {
-            report.unchecked += 1;
-            return;
-        }
-        let types = self.terms.types();
+    pub(super) async fn check_account(&self, account: Account, report: &mut Verification) -> Result<(), Error> {
+        let (Account { user, mut wallet, claims, has_changed }, types) = (account, self.terms.types());
         let name = |coupon: &Coupon| {
             let id = types.get(coupon.type_number).map_or("", |entry| entry.terms.id());
             format!("a {} coupon of {id:?}", if coupon.state == CouponState::Held { "held" } else { "used" })
         };
+        let mut problems = Vec::new();
         for claim in claims {
             let may_be_archived = claim.state == CouponState::Used && wallet.may_have_archived(claim.type_number);
             if !Arc::make_mut(&mut wallet).remove(claim) && !may_be_archived {
-                report.note("wallet", &user, format!("an order has {} that the wallet lacks", name(&claim)));
+                problems.push(format!("an order has {} that the wallet lacks", name(&claim)));
             }
         }
-        taken(&wallet).for_each(|it| report.note("wallet", &user, format!("it has {} that is in no order", name(it))));
+        problems.extend(taken(&wallet).map(|it| format!("it has {} that is in no order", name(it))));
+        if problems.is_empty() {
+            return Ok(());
+        }
+        // An erasure may have taken the rest of the orders between two reads.
+        if has_changed || self.stored_wallet(&user).await?.map_or(0, |now| now.version) != wallet.version {
+            report.unchecked += 1;
+        } else {
+            problems.into_iter().for_each(|problem| report.note("wallet", &user, problem));
+        }
+        Ok(())
     }
 
     /// The scan of the orders has seen all others.
@@ -73,7 +79,9 @@ impl Node {
                 }
             };
             let (page, accounts) = self.store.transact(urgency(), read).await?;
-            accounts.into_iter().for_each(|account| self.check_account(account, report));
+            for account in accounts {
+                self.check_account(account, report).await?;
+            }
             report.wallets += page.pairs.len() as u64;
             rest = page.rest_of(range);
         }

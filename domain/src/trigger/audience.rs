@@ -49,7 +49,7 @@ impl Audience {
     }
 
     pub(super) fn user_field(&self) -> Option<&str> {
-        self.user.as_deref()
+        self.user.as_deref().filter(|_| self.prefix.is_none())
     }
 
     pub(super) fn is_by_relation(&self) -> bool {

@@ -9,6 +9,8 @@ use serde::{Deserialize, Serialize};
 pub struct Profile {
     pub(super) pushes: Vec<SentPush>,
     enrolments: Vec<Enrolment>,
+    /// Set while an erasure is under way. Events up to then are not for this user.
+    pub erased_at: Option<Timestamp>,
 }
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
@@ -20,6 +22,10 @@ struct Enrolment {
 }
 
 impl Profile {
+    pub fn erased(at: Timestamp) -> Self {
+        Self { erased_at: Some(at), ..Self::default() }
+    }
+
     /// Those that the user has been in, the latest first.
     pub(super) fn variants(&self) -> impl Iterator<Item = VariantNumber> {
         self.enrolments.iter().rev().map(|enrolment| enrolment.variant)

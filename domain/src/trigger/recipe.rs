@@ -155,7 +155,7 @@ impl RecipeSpec {
 }
 
 impl Recipe {
-    /// The field of an event's data that names its users.
+    /// The field of an event's data that holds its users' ids as they are.
     pub fn user_field(&self) -> Option<&str> {
         self.spec.audience.user_field()
     }

@@ -5,6 +5,7 @@ use crate::imports::{grants, gzip};
 use crate::top_sellers::product_ids;
 use futures::{StreamExt, stream};
 use kupon_actors::backup;
+use kupon_store::{Transaction, Urgency, tuple::pack};
 use serde_json::json;
 use std::os::unix::fs::PermissionsExt;
 use std::path::Path;
@@ -113,6 +114,14 @@ async fn no_node_starts_on_half_a_restore_and_another_restore_mends_it() {
     assert!(backup::restore(&whole[..whole.len() - 4], &stores).await.is_err());
     let start = async || deployment.start(kupon_cluster::Config::alone("alone")).await;
     assert!(start().await.err().unwrap().to_string().contains("has not finished"));
+    backup::restore(&whole[..], &stores).await.unwrap();
+    // As if it had stopped between its last two steps.
+    let taken_at = backup::inspect(&whole[..]).unwrap().taken_at.millis() as u64;
+    let mark = |transaction: Transaction| async move {
+        transaction.save(pack(&("restoring",)), &taken_at);
+        Ok(())
+    };
+    deployment.store.transact(Urgency::within(PATIENCE), mark).await.unwrap();
     backup::restore(&whole[..], &stores).await.unwrap();
     assert_same_shop(&first, &start().await.unwrap()).await;
 }

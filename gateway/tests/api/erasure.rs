@@ -1,6 +1,7 @@
 //! Erasing a user.
 
 use crate::harness::*;
+use crate::recipes::{push, recipe};
 use serde_json::json;
 
 async fn erase(api: &Api, user: &str) {
@@ -29,6 +30,7 @@ async fn nothing_stored_names_an_erased_user(mut deployment: Deployment, is_faul
     visit_shop(node, "ayse-1", "A").await;
     visit_shop(node, "mert-2", "B").await;
     node.import("relations", "user_id,kind,target,at\nmert-2,view,p,\"ayse-1\"").await.has(json!({"rejected": 1}));
+    node.import("coupons", "ayse-1,used").await.has(json!({"status": "failed"}));
     let letters = async || node.all("/v1/webhooks/dead/dead-letters?limit=99").await.as_array().unwrap().len();
     eventually("messages die", async || letters().await == 10).await;
     let (before, statement) = (node.all("/v1/ledger?limit=9").await, node.get("/v1/sellers/s1/statement").await.body);
@@ -102,23 +104,51 @@ async fn a_user_who_comes_back_during_the_sweep_keeps_what_is_new() {
 }
 
 #[tokio::test]
-async fn a_number_names_a_user_only_where_a_user_is_meant() {
+async fn an_event_loses_its_data_only_where_the_user_is_meant() {
     let node = single_node().await;
-    let data = [
-        json!({"price": 42}),
+    for (id, audience) in
+        [("a", json!({"user": "winner.id"})), ("b", json!({"user": "seller_id", "prefix": "seller:"}))]
+    {
+        let mut recipe = recipe(json!([push("Hi")]), json!({"on": "k"}));
+        recipe["audience"] = audience;
+        node.put(&format!("/v1/recipes/{id}"), recipe).await.is(201);
+    }
+    let kept = [json!({"price": 42, "product": {"id": 42}, "seller_id": 42}), json!({"url": "/p/42"})];
+    let lost = [
         json!({"buyer": {"id": 42}}),
-        json!({"url": "/api/users/42/cart"}),
-        json!({"url": "/p/42"}),
+        json!({"winner": {"id": "42"}}),
+        json!({"url": "/api/users/42#cart"}),
+        json!({"url": "https://shop.example/?u=app%3Aay%C5%9Fe"}),
+        json!({"url": "/app:ayşe/cart"}),
     ];
-    for (nth, data) in data.iter().enumerate() {
+    for (nth, data) in kept.iter().chain(&lost).enumerate() {
         node.put(&format!("/v1/events/{nth}"), json!({"kind": "k", "target": "42", "data": data})).await.is(202);
     }
-    erase(&node, "42").await;
-    erase(&node, "never-seen").await;
-    for (nth, is_kept) in [true, false, false, true].into_iter().enumerate() {
-        let left = node.get(&format!("/v1/events/{nth}")).await.body;
-        assert_eq!(left["data"], if is_kept { data[nth].clone() } else { json!({}) });
+    tokio::join!(erase(&node, "42"), erase(&node, "app:ayşe"), erase(&node, "never-seen"));
+    for (nth, data) in kept.into_iter().chain(lost.map(|_| json!({}))).enumerate() {
+        assert_eq!(node.get(&format!("/v1/events/{nth}")).await.body["data"], data, "{nth}");
     }
+}
+
+#[tokio::test]
+async fn neither_a_waiting_event_nor_a_demand_brings_an_erased_user_back() {
+    let deployment = Deployment::new();
+    let node = deployment.alone().await;
+    open_shop(&node).await;
+    visit_shop(&node, "ayse-1", "A").await;
+    node.put("/v1/users/mert/relations/follow/s1", json!({})).await.is(201);
+    let gift = json!({"on": "gift", "audience": {"relation": null, "user": "to"}});
+    node.put("/v1/recipes/gift", recipe(json!([{"grant": {"type": "used"}}, push("Hi")]), gift)).await.is(201);
+    // A grant of this type has to read the archive, so the event waits; and so does the sweep.
+    node.patch("/v1/coupon-types/used", json!({"name": "Changed"})).await.is(200);
+    deployment.archive_faults.set_cut(true);
+    node.put("/v1/events/gift", json!({"kind": "gift", "target": "t", "data": {"to": "ayse-1"}})).await.is(202);
+    node.delete("/v1/users/ayse-1").await.is(202);
+    node.put("/v1/demands/d", json!({"seller_id": "s1", "budget": 9_000, "terms": terms(json!({}))})).await.is(201);
+    node.act("/v1/demands/d/approve").await.is(200);
+    node.shows("/v1/demands/d", json!({"status": "issued", "issued": 1})).await;
+    deployment.archive_faults.set_cut(false);
+    eventually("no trace is left", async || traces(&deployment, "ayse-1").await.is_empty()).await;
 }
 
 #[tokio::test(flavor = "multi_thread")]

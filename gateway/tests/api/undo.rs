@@ -120,3 +120,19 @@ async fn a_revocation_takes_only_the_unused_coupons_that_it_names() {
         node.post("/v1/coupon-types/t/revoke", bad).await.is(422);
     }
 }
+
+#[tokio::test]
+async fn a_job_that_cannot_go_on_can_still_be_cancelled() {
+    let mut deployment = Deployment::new();
+    let node = deployment.alone().await;
+    node.campaign("ended", json!({"ends_at": "2020-01-01T00:00:00Z"}), &["u0"]).await;
+    node.shows("/v1/users/u0/coupons?status=archived", json!({"items": [{}]})).await;
+    node.server.stop().await;
+    let other = tempfile::tempdir().unwrap();
+    deployment.replace_archive(kupon_store::testing::fresh_archive(other.path()));
+    let node = deployment.alone().await;
+    let job = node.upload("coupons", grants("ended", 9)).await;
+    eventually("it is under way", async || deployment.count(&("w",)).await > 1).await;
+    node.act(&format!("{job}/cancel")).await.is(200);
+    node.finished(&job).await.has(json!({"status": "cancelled", "errors": [{"row": 1}]}));
+}

@@ -1,4 +1,4 @@
-//! Data folders that earlier releases wrote.
+//! Data folders that releases wrote.
 
 use crate::harness::*;
 use crate::recipes::{announce, push, recipe};
@@ -13,12 +13,31 @@ const FORMAT_1: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/tests/api/stores/fo
 /// Release 0.2.0 gave ayse `live` and `ended`, which it archived. She ordered boots with `live`, and spun a wheel.
 /// mert collected `live`, follows s1 and favours the boots. s1 has asked for a demand.
 const FORMAT_2: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/tests/api/stores/format-2.tar.gz");
+/// Release 0.3.0 ran `visit_shop` for ayse, who confirmed her hold, and for a user whom it then erased. It has a backup too.
+const FORMAT_3: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/tests/api/stores/format-3.tar.gz");
 
 async fn open(archive: &str) -> (Process, tempfile::TempDir) {
     let folder = tempfile::tempdir().unwrap();
     assert!(std::process::Command::new("tar").args(["xzf", archive]).current_dir(&folder).status().unwrap().success());
     Process::serve(folder.path()).await.end_by(Signal::SIGKILL).await;
     (Process::serve(folder.path()).await, folder)
+}
+
+#[tokio::test]
+async fn a_store_of_format_3_and_its_backup_open_whole() {
+    let (node, folder) = open(FORMAT_3).await;
+    let mut restore = kupon(&["restore", "backup", "--data", "restored"]);
+    assert!(restore.current_dir(&folder).output().await.unwrap().status.success());
+    for node in [node, Process::serve(&folder.path().join("restored")).await] {
+        node.verifies().await.has(json!({"orders": 2, "ledger_entries": 5}));
+        node.get("/v1/groups/g").await.has(json!({"used": 3, "spent": 2_000}));
+        let entries = json!([{"user_id": "ayse", "lines": [{"id": "a"}]}, {"refund": "r"}, {"user_id": null}, {}]);
+        node.get("/v1/ledger?funded_by=seller:s1").await.has(json!({"items": entries}));
+        node.get("/v1/keys").await.has(json!({"items": [{"role": "crm", "rate_limit": 7}]}));
+        node.get("/v1/recipes/own/results").await.has(json!({"variants": [{"sends": 3}]}));
+        node.shows("/v1/deliveries", json!({"items": [{"user_id": "ayse"}, {"user_id": null}]})).await;
+        node.get("/v1/relations/follow/s1").await.has(json!({"items": [{"user_id": "ayse"}]}));
+    }
 }
 
 #[tokio::test]

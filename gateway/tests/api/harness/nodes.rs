@@ -62,6 +62,11 @@ impl Deployment {
         Self { store: testing::fresh_store(folder.path()), archive, archive_faults, faulty_archive, settings, folder }
     }
 
+    pub fn replace_archive(&mut self, archive: Store) {
+        (self.faulty_archive, self.archive_faults) = faulty::wrap(&archive, 1);
+        self.archive = archive;
+    }
+
     pub async fn alone(&self) -> TestNode {
         self.start(Config { shards: Some(SHARDS), ..Config::alone("alone") }).await.unwrap()
     }
