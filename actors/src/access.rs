@@ -149,6 +149,21 @@ impl Node {
         self.create_key(&ApiKey { is_stand_in: true, ..key }, &Author::default()).await
     }
 
+    /// Once an admin key is given, a start without it must not bring a leaked one back. Says whether there was one.
+    pub async fn revoke_stand_in_keys(&self, given: &Secret) -> Result<bool, Error> {
+        let all = PageRequest { limit: 1_000, cursor: None };
+        let (mut page, mut has_revoked) = (Some(all), false);
+        while let Some(request) = page {
+            let is_replaced = |key: &ApiKey| key.is_stand_in && !key.is_revoked && key.hash != hash(&given.0);
+            let Listing { items, next } = self.list(layout::api_keys(), &request, is_replaced).await?;
+            for key in items {
+                has_revoked = self.revoke_key(&key.id(), &Author::default()).await.map(|_| true)?;
+            }
+            page = next.map(|cursor| PageRequest { cursor: Some(cursor), ..request });
+        }
+        Ok(has_revoked)
+    }
+
     pub async fn create_key(&self, key: &ApiKey, author: &Author) -> Result<ApiKey, Error> {
         // What is stored stays, so that an attempt that lands late cannot bring a revoked key back.
         self.edit_key(&key.id(), author, |stored| stored.or(Some(key.clone()))).await

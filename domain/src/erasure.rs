@@ -60,9 +60,9 @@ impl Erased {
             }
             Value::Number(number) => self.is_name(&number.to_string(), is_personal, at),
             Value::Array(items) => items.iter().any(|item| self.is_in(item, is_personal, at)),
-            Value::Object(fields) => {
-                fields.iter().any(|(name, it)| self.is_in(it, is_personal || self::is_personal(name), at))
-            }
+            Value::Object(fields) => fields.iter().any(|(name, it)| {
+                self.is_name(name, is_personal, at) || self.is_in(it, is_personal || self::is_personal(name), at)
+            }),
             Value::Null | Value::Bool(_) => false,
         }
     }

@@ -33,7 +33,7 @@ pub(crate) enum Frame {
 
 #[derive(Debug, thiserror::Error)]
 pub enum FileError {
-    #[error("it is not a backup of Kupon")]
+    #[error("it is not a backup of Kupon, or has been unzipped")]
     Foreign,
     #[error("it is cut off or damaged ({0})")]
     Damaged(String),

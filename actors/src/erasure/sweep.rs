@@ -5,7 +5,7 @@ use super::{Subject, urgency};
 use crate::event::EVENTS;
 use crate::layout::Owned;
 use crate::statistics::Progress;
-use crate::{Error, Feed, Job, JobStatus, Node, layout};
+use crate::{Error, Feed, Job, JobKind, JobStatus, Node, layout};
 use kupon_cluster::ShardId;
 use kupon_domain::{Id, trigger::Profile};
 use kupon_store::record::{Record, decode};
@@ -99,7 +99,7 @@ impl Node {
                 transaction.load::<Job>(&job_key),
                 transaction.load::<Owned<Profile>>(&profile_key)
             )?;
-            if let Some(job) = job {
+            if let Some(job) = job.filter(|job| job.kind == JobKind::Erasure) {
                 job.expire(&transaction, self.clock.now());
                 transaction.save(job_key, &Job { status: JobStatus::Done, ..job });
             }

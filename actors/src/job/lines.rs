@@ -51,8 +51,9 @@ impl<R: Read> Read for Unpacking<R> {
         let count = self.text.read(buffer)?;
         self.unpacked += count as u64;
         if self.unpacked > (UNPACKED_FREELY + EXPANSION_MAX * self.packed.get()).min(UNPACKED_BYTES_MAX) {
-            let limit =
-                format!("the limit for gzip is {EXPANSION_MAX} times its size, and 100 GB; split it, or send it plain");
+            let limit = format!(
+                "gzip may unpack to {EXPANSION_MAX} times its size and 100 MB more, up to 100 GB; send it plain, or in parts"
+            );
             return Err(io::Error::new(io::ErrorKind::FileTooLarge, limit));
         }
         Ok(count)

@@ -144,6 +144,7 @@ impl Job {
 fn newest_first_id(now: Timestamp) -> GrantId {
     let mut id: [u8; 7] = rand::random();
     id[..4].copy_from_slice(&(!((now.millis() / 1_000) as u32)).to_be_bytes());
+    id[4] = !((now.millis() % 1_000 * 256 / 1_000) as u8);
     GrantId(id)
 }
 

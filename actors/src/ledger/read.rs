@@ -5,7 +5,7 @@ use super::{LedgerEntry, line_ids};
 use crate::layout::{self, Stored};
 use crate::node::{BULK_PATIENCE, PATIENCE};
 use crate::{Error, Listing, Node, PageRequest, batches};
-use kupon_domain::{Id, Timestamp, order::Order};
+use kupon_domain::{Id, Invalid, Timestamp, order::Order};
 use kupon_store::{KeyRange, StoreError, Transaction, Urgency, log::Cursor, record::decode};
 
 const ENTRIES_A_STEP: usize = 1_000;
@@ -126,6 +126,10 @@ impl LedgerReader {
 impl Node {
     /// `cursor` is the `next` of a page.
     pub async fn read_ledger(&self, filter: LedgerFilter, cursor: Option<&[u8]>) -> Result<LedgerReader, Error> {
+        // Earlier releases wrote a tuple's type code before the versionstamp.
+        if cursor.is_some_and(|it| !matches!((it.len(), it.first()), (12, Some(0)) | (13, Some(0x33)))) {
+            return Err(Invalid::value("cursor", "give the `next` of the page before").into());
+        }
         let asked = &filter;
         let look = |transaction: Transaction| async move {
             let indexed = transaction.load(&layout::ledger_indexed()).await?.unwrap_or_default();

@@ -1,6 +1,7 @@
 use super::Result;
 use crate::http::input::{Query, QueryInstant};
 use crate::http::paging::{self, Page};
+use crate::http::problem::Problem;
 use axum::{Extension, Json, extract::State};
 use kupon_actors::{Action, AuditEntry, Audited, Node, Role};
 use kupon_domain::{Id, Timestamp};
@@ -56,6 +57,9 @@ pub async fn list_audit_trail(
     Extension(role): Extension<Role>,
     Query(query): Query<AuditQuery>,
 ) -> Result<Json<Page<AuditReply>>> {
+    if role != Role::Admin && query.kind.is_some_and(|kind| ADMIN_ONLY.contains(&kind)) {
+        return Err(Problem::forbidden("kind: only an admin key reads these changes"));
+    }
     let keep = |AuditEntry { at, author, revision }: &AuditEntry| {
         (role == Role::Admin || !ADMIN_ONLY.contains(&revision.kind))
             && query.kind.is_none_or(|kind| kind == revision.kind)

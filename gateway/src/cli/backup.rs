@@ -53,6 +53,10 @@ fn describe(contents: &Contents) -> String {
 
 pub async fn back_up(BackupOptions { file: path, json, connection }: BackupOptions) -> Result<ExitCode> {
     let (client, cannot_write) = (Client::new(connection)?, || format!("cannot write {}", path.display()));
+    ensure!(
+        path != Path::new("-"),
+        "a backup is checked after it is written, so it needs a file; or pipe GET /v1/backup"
+    );
     ensure!(!path.exists() || path.is_file(), "{} is not a plain file; give the name of one", path.display());
     let folder = path.parent().filter(|folder| *folder != Path::new("")).unwrap_or(Path::new("."));
     // Only its owner can read it.
@@ -101,7 +105,9 @@ pub async fn restore(RestoreOptions { file: path, stores }: RestoreOptions) -> R
     } else {
         None
     };
-    backup::restore(progress("restoring")?.wrap_read(file), &stores.open(None)?).await.context("cannot restore")?;
+    backup::restore(progress("restoring")?.wrap_read(file), &stores.open(None)?)
+        .await
+        .with_context(|| format!("cannot restore into {}", stores.fdb.as_ref().unwrap_or(data).display()))?;
     drop(folder);
     println!(
         "Restored {}. Start with `kupon serve` and the same flags; the indexes are built again.",

@@ -54,8 +54,7 @@ impl Client {
         loop {
             let attempt = request.try_clone().context("a streamed request cannot be sent again")?;
             let response = attempt.timeout(RETRY_PATIENCE).send().await.with_context(|| self.unreachable())?;
-            let is_busy = matches!(response.status(), StatusCode::TOO_MANY_REQUESTS | StatusCode::SERVICE_UNAVAILABLE);
-            if !is_busy || started.elapsed() > RETRY_PATIENCE {
+            if !is_busy(&response) || started.elapsed() > RETRY_PATIENCE {
                 return Ok(response);
             }
             tokio::time::sleep(Duration::from_millis(500)).await;
@@ -76,11 +75,16 @@ impl Client {
     }
 
     pub fn unreachable(&self) -> String {
+        let trust = if self.url.scheme() == "https" { " Is its certificate's authority in SSL_CERT_FILE?" } else { "" };
         format!(
-            "no answer from {}; is the server running, and KUPON_URL right?",
+            "no answer from {}; is the server running, and KUPON_URL right?{trust}",
             self.url.origin().ascii_serialization()
         )
     }
+}
+
+pub fn is_busy(response: &Response) -> bool {
+    matches!(response.status(), StatusCode::TOO_MANY_REQUESTS | StatusCode::SERVICE_UNAVAILABLE)
 }
 
 pub async fn read<T: DeserializeOwned>(response: Response) -> Result<T> {

@@ -7,6 +7,7 @@ use std::io::{Read, Write};
 use std::os::unix::fs::DirBuilderExt;
 use std::path::{Path, PathBuf};
 
+const KEY_FILE: &str = "admin.key";
 const KIND_FILE: &str = "store-kind";
 
 #[derive(Clone, Copy)]
@@ -29,7 +30,8 @@ pub fn create_private(path: &Path) -> Result<()> {
 /// Whether it holds nothing, or only what a node or a restore has put there.
 pub fn is_empty_or_claimed(path: &Path) -> bool {
     let mut entries = std::fs::read_dir(path).into_iter().flatten().flatten();
-    path.join(KIND_FILE).exists() || entries.all(|entry| entry.file_name() == "lost+found")
+    path.join(KIND_FILE).exists()
+        || entries.all(|entry| entry.file_name() == "lost+found" || entry.file_name() == KEY_FILE)
 }
 
 impl DataFolder {
@@ -61,8 +63,16 @@ impl DataFolder {
         Ok(Self { path: path.into(), _kind_file: file })
     }
 
+    pub async fn replace_admin_key(&self, node: &Node, given: &str) -> Result<()> {
+        if node.revoke_stand_in_keys(&Secret(given.into())).await? {
+            tracing::info!("KUPON_KEY replaces the admin key that the first start made, which is revoked");
+            _ = std::fs::remove_file(self.path.join(KEY_FILE));
+        }
+        Ok(())
+    }
+
     pub async fn provide_admin_key(&self, node: &Node) -> Result<()> {
-        let path = self.path.join("admin.key");
+        let path = self.path.join(KEY_FILE);
         if !node.has_admin_key() {
             // The file comes first: a stored key that nobody knows would lock the operator out.
             let secret = Secret::generate();

@@ -4,12 +4,12 @@ use super::client::{self, Client, Connection};
 use super::printable;
 use crate::api::JobReply;
 use anstream::{eprintln, println};
-use anyhow::{Context, Result, ensure};
+use anyhow::{Context, Result, anyhow, ensure};
 use futures::TryStreamExt;
 use indicatif::{HumanCount, ProgressBar, ProgressStyle};
 use kupon_actors::JobStatus;
 use kupon_domain::Money;
-use reqwest::{Body, Method};
+use reqwest::{Body, Method, Response};
 use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 use std::time::{Duration, Instant};
@@ -40,7 +40,12 @@ pub async fn run(Options { kind, file, dry_run, connection }: Options) -> Result
     let id = upload(&client, &kind, &file, dry_run, &bar).await?;
     bar.reset();
     bar.set_prefix("loading");
-    let job = wait(&client, &id, &bar).await;
+    let stop = super::serve::stop_signal()?;
+    bar.suspend(|| eprintln!("job {id} has the file"));
+    let job = tokio::select! {
+        job = wait(&client, &id, &bar) => job,
+        () = stop => Err(anyhow!("interrupted; to stop the job, POST /v1/jobs/{id}/cancel")),
+    };
     bar.finish_and_clear();
     Ok(report(&job.with_context(|| format!("lost sight of job {id}, which goes on by itself"))?))
 }
@@ -52,13 +57,32 @@ async fn upload(client: &Client, kind: &str, path: &Path, is_dry_run: bool, bar:
     bar.set_length(metadata.len());
     // A wrong key is better found before gigabytes are sent.
     client.call::<serde_json::Value>(client.request(Method::GET, &["jobs"], Some("limit=1"))).await?;
+    let (mut file, started) = (file, Instant::now());
+    loop {
+        let response = send(client, kind, file, is_dry_run, bar).await?;
+        // A pipe cannot be read again.
+        if !client::is_busy(&response) || started.elapsed() > OUTAGE_PATIENCE || !metadata.is_file() {
+            return Ok(client::read::<JobReply>(response).await?.id);
+        }
+        tokio::time::sleep(Duration::from_secs(1)).await;
+        file = tokio::fs::File::open(path).await?;
+        bar.reset();
+    }
+}
+
+async fn send(
+    client: &Client,
+    kind: &str,
+    file: tokio::fs::File,
+    is_dry_run: bool,
+    bar: &ProgressBar,
+) -> Result<Response> {
     let bar = bar.clone();
     let chunks = ReaderStream::with_capacity(file, 256 << 10).inspect_ok(move |chunk| bar.inc(chunk.len() as u64));
     let request = client
         .request(Method::POST, &["imports", kind], is_dry_run.then_some("dry_run=true"))
         .body(Body::wrap_stream(chunks));
-    let response = request.send().await.context("the upload broke off; importing the file again is safe")?;
-    Ok(client::read::<JobReply>(response).await?.id)
+    request.send().await.context("the upload broke off; importing the file again is safe")
 }
 
 pub(super) async fn wait(client: &Client, id: &str, bar: &ProgressBar) -> Result<JobReply> {
@@ -98,7 +122,7 @@ fn report(job: &JobReply) -> ExitCode {
     };
     println!("job {}: {} accepted, {} rejected{note}", job.id, job.accepted, job.rejected);
     if let Some(preview) = &job.preview {
-        println!("It names {} users, and would give {} coupons", preview.users, preview.coupons);
+        println!("Users: {}. New coupons: {}.", preview.users, preview.coupons);
         for cost in &preview.worst_case_cost {
             match cost.amount.and_then(|amount| u64::try_from(amount).ok()) {
                 Some(amount) => println!("They can cost up to {}", cost.currency.write(Money(amount))),

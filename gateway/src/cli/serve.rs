@@ -199,8 +199,9 @@ async fn start(options: Options, folder: &DataFolder, threads: &Threads) -> Resu
     let starting =
         async move { Node::start(storage, cluster.config(shards, has_peers)?, settings).await.context("cannot start") };
     let node = threads.actors.spawn(starting).await??;
-    if admin_key.is_none() {
-        folder.provide_admin_key(&node).await?;
+    match admin_key {
+        Some(given) => folder.replace_admin_key(&node, given).await?,
+        None => folder.provide_admin_key(&node).await?,
     }
     Ok(Server::start_with(node, listener, policy)?)
 }

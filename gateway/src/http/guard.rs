@@ -138,7 +138,7 @@ impl Guard {
         let admission =
             self.node.authenticate(secret.trim()).await.ok_or_else(|| unauthorized("the key is unknown or revoked"))?;
         if let Some(rate) = admission.exceeded {
-            let detail = format!("this key's limit is {rate} requests a second; send this again shortly");
+            let detail = format!("this key's rate limit is {rate} a second; send this again shortly");
             return Err(Problem::new(StatusCode::TOO_MANY_REQUESTS, "rate_limited", detail));
         }
         let bit = match admission.role {

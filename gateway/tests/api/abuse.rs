@@ -20,14 +20,14 @@ async fn a_key_past_its_rate_is_refused_and_no_other_key_is() {
     let node = Process::start(Process::serve_command(folder.path()).args(["--rate-limit", "1"])).await;
     let key = node.post("/v1/keys", json!({"role": "storefront", "rate_limit": 2})).await.is(201).body;
     let (limited, path) = (node.with_key(key["key"].as_str()), format!("/v1/keys/{}", key["id"].as_str().unwrap()));
-    let refused = refusal(&limited).await.unwrap().is(429).has(json!({"code": "rate_limited"})).says("2 requests");
+    let refused = refusal(&limited).await.unwrap().is(429).has(json!({"code": "rate_limited"})).says("2 a second");
     assert_eq!(refused.headers["retry-after"], "1");
     assert!(refusal(&node).await.is_none());
     limited.get("/metrics").await.is(200);
     node.patch(&path, json!({"rate_limit": 1_000})).await.has(json!({"rate_limit": 1_000, "role": "storefront"}));
     assert!(refusal(&limited).await.is_none());
     node.patch(&path, json!({"rate_limit": null})).await.is(200);
-    refusal(&limited).await.unwrap().says("1 requests");
+    refusal(&limited).await.unwrap().says("1 a second");
     for bad in [json!({}), json!({"rate_limit": 0}), json!({"role": "admin"})] {
         node.patch(&path, bad).await.is(422);
     }

@@ -43,7 +43,8 @@ async fn each_change_is_there_once_with_its_key_and_what_it_replaced() {
     crm.get("/v1/audit?id=r")
         .await
         .has(json!({"items": [{"action": "deleted", "before": {"on": "news"}}, {"action": "created"}]}));
-    crm.get("/v1/audit?kind=key").await.has(json!({"items": []}));
+    crm.get("/v1/audit?kind=key").await.is(403);
+    crm.get(&format!("/v1/audit?id={id}")).await.has(json!({"items": []}));
     node.delete(&format!("/v1/keys/{id}")).await.is(204);
     let of_key = json!([{"action": "deleted", "role": "admin", "before": {"role": "crm"}}, {"action": "created"}]);
     node.get("/v1/audit?kind=key").await.has(json!({"items": of_key}));

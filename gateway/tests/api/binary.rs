@@ -108,7 +108,7 @@ async fn an_import_resumes_after_kill_9_and_gives_nothing_twice() {
 }
 
 #[tokio::test]
-async fn a_data_folder_has_one_process_and_keeps_its_admin_key() {
+async fn a_data_folder_has_one_process_and_keeps_its_admin_key_until_that_is_replaced() {
     let data = tempfile::tempdir().unwrap();
     let start = async || Process::start(Process::serve_command(data.path()).env_remove("KUPON_KEY")).await;
     let (server, key_file) = (start().await, data.path().join("admin.key"));
@@ -122,10 +122,16 @@ async fn a_data_folder_has_one_process_and_keeps_its_admin_key() {
     server.with_key(Some(key.trim())).put("/v1/groups/g", json!({"limit": 1})).await.is(201);
     assert!(server.end_by(SIGTERM).await.success());
     assert!(refusal_to_start(Process::serve_command(data.path()).args(["--shards", "8"])).await.contains("64 shards"));
+    Process::start(Process::serve_command(data.path()).env("KUPON_KEY", key.trim())).await.end_by(SIGTERM).await;
+    let server = start().await;
+    server.with_key(Some(key.trim())).get("/v1/groups/g").await.is(200);
+    server.end_by(SIGTERM).await;
     let with_given_key = Process::serve(data.path()).await;
     with_given_key.with_key(Some(key.trim())).get("/v1/groups/g").await.is(401);
     with_given_key.end_by(SIGTERM).await;
-    start().await.with_key(Some(key.trim())).get("/v1/groups/g").await.is(200);
+    let server = start().await;
+    server.with_key(Some(key.trim())).get("/v1/groups/g").await.is(401);
+    server.with_key(Some(std::fs::read_to_string(&key_file).unwrap().trim())).get("/v1/groups/g").await.is(200);
 }
 
 #[tokio::test]
@@ -229,6 +235,10 @@ async fn the_client_commands_report_by_text_and_exit_code() {
     check(import("coupon-types", terms(json!({"id": "c"})).to_string()).await, true, "1 accepted, 0 rejected");
     check(import("coupons", grants("c", 3) + "u,nope").await, false, "line 5: type");
     check(import("coupons", "name\nu".into()).await, false, "stopped at line 1");
+    std::fs::write(&file, grants("c", 5)).unwrap();
+    let slow = server.post("/v1/keys", json!({"role": "crm", "rate_limit": 1})).await.body["key"].take();
+    let dry_run = ["import", "coupons", file.to_str().unwrap(), "--dry-run", "--key", slow.as_str().unwrap()];
+    check(server.run(&dry_run).await, true, "Users: 5. New coupons: 2.\nThey can cost up to 20.00 TRY");
     check(server.run(&["import", "coupons", "no-such-file"]).await, false, "no-such-file");
     check(server.run(&["cluster", "status", "--key", "wrong"]).await, false, "unknown or revoked");
     check(server.run(&["cluster", "status"]).await, true, "CACHE HITS");

@@ -116,6 +116,7 @@ async fn an_event_loses_its_data_only_where_the_user_is_meant() {
     let kept = [json!({"price": 42, "product": {"id": 42}, "seller_id": 42}), json!({"url": "/p/42"})];
     let lost = [
         json!({"buyer": {"id": 42}}),
+        json!({"scores": {"app:ayşe": 1}}),
         json!({"winner": {"id": "42"}}),
         json!({"url": "/api/users/42#cart"}),
         json!({"url": "https://shop.example/?u=app%3Aay%C5%9Fe"}),

@@ -35,13 +35,14 @@ async fn entries_go_down_to_the_line_and_add_up_to_the_statement() {
     seller.get(&first_day).await.has(json!({"totals": sums, "types": sums}));
     assert_eq!(
         cells(&seller.get("/v1/sellers/s1/statement?format=csv").await.body)[1].join(","),
-        "TRY,t,1,1,1,1000,-625,-375,0"
+        "s1,,,TRY,t,1,1,1,1000,-625,-375,0"
     );
     let by_line = cells(&seller.with_header("accept", "text/csv").get("/v1/ledger?lines=true").await.body);
     let ends = by_line.iter().map(|row| [&row[3], &row[10], &row[11]].map(String::as_str).join(" "));
     assert_eq!(Vec::from_iter(ends), ["user_id amount line", " 750 a", " 250 b", " -375 a", " -375 a", " -250 b"]);
     seller.get("/v1/sellers/s2/statement").await.is(403);
     seller.get("/v1/ledger?funded_by=platform").await.is(403);
+    node.get("/v1/ledger?cursor=null").await.is(422).says("cursor");
     node.get("/v1/ledger?funded_by=s1").await.is(422).says("funded_by");
 }
 

@@ -9,7 +9,7 @@ use kupon_domain::{Currency, Id, Timestamp};
 use serde::{Deserialize, Serialize};
 use utoipa::{IntoParams, ToSchema};
 
-const COLUMNS: &str = "currency,type,uses,cancels,refunds,used,cancelled,refunded,amount";
+const COLUMNS: &str = "seller_id,from,to,currency,type,uses,cancels,refunds,used,cancelled,refunded,amount";
 
 #[derive(Deserialize, IntoParams)]
 #[serde(deny_unknown_fields)]
@@ -63,6 +63,8 @@ pub async fn get_statement(
     if !spreadsheet::is_wanted(query.format, &headers) {
         return Ok(Json(Statement { seller_id, from, to, totals, types }).into_response());
     }
-    let rows = spreadsheet::rows(types.iter().map(|row| (row.currency, row.r#type.as_deref().map(Text), row.sums)));
+    let heading = || (Text(&seller_id), from, to);
+    let rows =
+        spreadsheet::rows(types.iter().map(|row| (heading(), row.currency, row.r#type.as_deref().map(Text), row.sums)));
     Ok(spreadsheet::reply("statement", COLUMNS, futures::stream::iter([Ok(rows)])))
 }
