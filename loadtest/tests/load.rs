@@ -253,3 +253,14 @@ async fn triggers_and_deliveries_are_timed_and_a_recomputation_notices_a_strange
     let printed = shop.passes("triggers --coupons 2k --followers 400 --rate 20 --duration 50ms --small-events 3").await;
     assert!(printed.contains("400 users got a push and a coupon") && printed.contains("A drop in price"), "{printed}");
 }
+
+#[tokio::test(flavor = "multi_thread")]
+async fn a_soak_places_its_orders_and_samples_the_node() {
+    if !Path::new(LOADTEST).with_file_name("kupon").exists() {
+        return testing::say_skipped("the test of `loadtest soak`", "it needs --workspace");
+    }
+    let folder = tempfile::tempdir().unwrap();
+    // So short a run cannot level off, so its verdict means nothing.
+    let (_, printed) = loadtest(folder.path(), "", "soak --duration 1s --round 100ms --rate 100").await;
+    assert!(printed.contains("20 orders, and 0 mismatches") && printed.contains("records of orders"), "{printed}");
+}
