@@ -68,6 +68,16 @@ async fn a_client_that_stalls_or_trickles_loses_its_connection() {
 }
 
 #[tokio::test]
+async fn a_client_that_does_not_read_its_replies_loses_its_connection() {
+    let folder = tempfile::tempdir().unwrap();
+    let node = Process::start(Process::serve_command(folder.path()).args(["--client-timeout", "500ms"])).await;
+    let mut stream = TcpStream::connect(node.url.trim_start_matches("http://")).await.unwrap();
+    let requests = "GET /openapi.json HTTP/1.1\r\n\r\n".repeat(20);
+    eventually("the node closes it", async || stream.write_all(requests.as_bytes()).await.is_err()).await;
+    node.get("/healthz").await.is(200);
+}
+
+#[tokio::test]
 async fn a_gzip_bomb_fails_its_job_by_name() {
     let node = single_node().await;
     let mut packer = flate2::write::GzEncoder::new(Vec::new(), flate2::Compression::best());
