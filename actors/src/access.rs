@@ -5,7 +5,7 @@ use crate::terms::Notice;
 use crate::{Audited, Author, Error, Listing, Node, PageRequest, Revision, layout};
 use governor::{DefaultDirectRateLimiter, Quota, RateLimiter};
 use kupon_domain::{Id, Timestamp};
-use kupon_store::record::{Record, decode_version_1};
+use kupon_store::record::{Record, decode_earlier};
 use kupon_store::{Priority, StoreError, Transaction, Urgency};
 use serde::{Deserialize, Serialize};
 use sha2::{Digest, Sha256};
@@ -19,6 +19,7 @@ pub enum Role {
     Crm,
     Storefront,
     Seller(Id),
+    Support,
 }
 
 impl Role {
@@ -28,6 +29,7 @@ impl Role {
             Self::Crm => "crm",
             Self::Storefront => "storefront",
             Self::Seller(_) => "seller",
+            Self::Support => "support",
         }
     }
 
@@ -75,7 +77,7 @@ impl Record for ApiKey {
 
     /// Version 1 had no rate limit.
     fn upgrade(version: u8, payload: &[u8]) -> Result<Self, StoreError> {
-        decode_version_1(version, payload)
+        decode_earlier(version, payload)
     }
 }
 

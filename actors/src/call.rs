@@ -2,7 +2,7 @@
 
 use crate::group::{Change, GroupEdit, Verdict};
 use crate::shard::Task;
-use crate::{Error, Group, Node, NodeReport, OrderOutcome, SpinOutcome, Written};
+use crate::{Error, Group, Node, NodeReport, OrderOutcome, Sample, SpinOutcome, Written};
 use async_trait::async_trait;
 use bytes::Bytes;
 use kupon_cluster::{Host, Member, ShardId, Tenure};
@@ -20,6 +20,7 @@ pub(crate) enum Call {
     Commit(Id, Arc<Change>),
     EditGroup(GroupEdit),
     Report,
+    Traffic,
 }
 
 #[derive(Serialize, Deserialize)]
@@ -39,6 +40,7 @@ pub(crate) enum Reply {
     Verdict(Verdict),
     Group(Group, Written),
     Report(NodeReport),
+    Traffic(Vec<Sample>),
 }
 
 impl Reply {
@@ -91,6 +93,7 @@ impl Node {
             Call::Commit(group, change) => Ok(Reply::Verdict(self.commit_for_group(group, change, deadline).await?)),
             Call::EditGroup(edit) => Box::pin(self.edit_group_here(&edit, deadline)).await,
             Call::Report => Ok(Reply::Report(self.report())),
+            Call::Traffic => Ok(Reply::Traffic(self.traffic.samples())),
         }
     }
 }

@@ -15,7 +15,12 @@ impl Clock {
         Timestamp::from_millis(self.ahead_millis.load(Ordering::Relaxed)).plus(since_epoch)
     }
 
-    /// Lets a test skip ahead.
+    /// For a history that is played through quickly.
+    pub fn behind(by: Duration) -> Self {
+        Self { ahead_millis: Arc::new((-(by.as_millis() as i64)).into()) }
+    }
+
+    /// Lets a test, or such a history, skip ahead.
     pub fn advance(&self, by: Duration) {
         self.ahead_millis.fetch_add(by.as_millis() as i64, Ordering::Relaxed);
     }

@@ -12,7 +12,7 @@ use kupon_store::{Priority, Store, StoreError, Transaction, Urgency, log::Cursor
 use std::time::Duration;
 
 /// Raised by any change to a key or a record that an earlier release could not read.
-pub const FORMAT_VERSION: u32 = 3;
+pub const FORMAT_VERSION: u32 = 4;
 const PATIENCE: Duration = Duration::from_secs(30);
 const ORDERS_A_STEP: usize = 2_000;
 const ORDER_BYTES_A_STEP: usize = 500_000;

@@ -11,7 +11,9 @@ use crate::shard::Shards;
 use crate::supervisor::Supervisor;
 use crate::terms::Terms;
 use crate::trigger::{self, Bells};
-use crate::{Clock, Error, FORMAT_VERSION, Settings, erasure, format, housekeeping, job, ledger, statistics, webhook};
+use crate::{
+    Clock, Error, FORMAT_VERSION, Settings, Traffic, erasure, format, housekeeping, job, ledger, statistics, webhook,
+};
 use arc_swap::ArcSwap;
 use kupon_cluster::{Cluster, JoinError};
 use kupon_store::{Store, StoreError};
@@ -63,6 +65,7 @@ pub struct Node(Arc<Parts>);
 pub struct Parts {
     pub cluster: Cluster,
     pub clock: Clock,
+    pub traffic: Traffic,
     pub(crate) store: Store,
     pub(crate) archive: Archive,
     pub(crate) derived_folder: PathBuf,
@@ -113,6 +116,7 @@ impl Node {
             shards: Shards::new(cluster.shard_count(), &settings),
             committers: Committers::new(&settings),
             clock: settings.clock.clone(),
+            traffic: Traffic::default(),
             runtime: Handle::current(),
             job_queued: Notify::new(),
             stopping: CancellationToken::new(),

@@ -12,9 +12,9 @@ use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 use std::{cmp::Reverse, collections::HashMap, time::Duration};
 use tokio::time::Instant;
 
-pub(crate) const SAMPLE_INTERVAL: Duration = Duration::from_secs(1);
+pub const SAMPLE_INTERVAL: Duration = Duration::from_secs(1);
 const HOT_GROUPS_SHOWN: usize = 10;
-const STATUS_PATIENCE: Duration = Duration::from_millis(800);
+pub(crate) const STATUS_PATIENCE: Duration = Duration::from_millis(800);
 
 /// Events a second, averaged over about the last five.
 #[derive(Debug, Default)]
@@ -88,6 +88,7 @@ impl Node {
         self.shards.running().for_each(|shard| shard.requests.sample());
         self.terms.for_each_group(|group| group.draws.sample());
         let report = self.report();
+        self.traffic.sample(&report);
         let total = |part: fn(&ShardReport) -> usize| report.shards.iter().map(part).sum::<usize>() as f64;
         metrics::gauge!("kupon_cache_wallets").set(total(|shard| shard.wallets));
         metrics::gauge!("kupon_cache_bytes").set(total(|shard| shard.cache_bytes));

@@ -128,9 +128,18 @@ impl Currency {
         str::from_utf8(&self.0).unwrap_or_default()
     }
 
+    pub fn all() -> impl Iterator<Item = Self> {
+        (0..1_000).filter_map(|number| iso_currency::Currency::from_numeric(number)?.code().parse().ok())
+    }
+
+    /// How many digits of an amount are its minor units.
+    pub fn decimals(self) -> u16 {
+        iso_currency::Currency::from_code(self.code()).and_then(|it| it.exponent()).unwrap_or(0)
+    }
+
     /// For people, such as `12.50 TRY`.
     pub fn write(self, Money(units): Money) -> String {
-        match iso_currency::Currency::from_code(self.code()).and_then(|it| it.exponent()).unwrap_or(0) {
+        match self.decimals() {
             0 => format!("{units} {self}"),
             digits => {
                 let (scale, digits) = (10_u64.pow(digits.into()), usize::from(digits));

@@ -2,6 +2,7 @@
 
 mod api;
 pub mod cli;
+mod console;
 mod http;
 #[cfg(feature = "kafka")]
 mod kafka;

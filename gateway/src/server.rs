@@ -25,7 +25,7 @@ impl Server {
 
     pub fn start_with(node: Node, listener: TcpListener, policy: Policy) -> io::Result<Self> {
         let (address, leaving, closing) = (listener.local_addr()?, CancellationToken::new(), CancellationToken::new());
-        let router = api::router(node.clone(), leaving.clone());
+        let router = api::router(node.clone(), leaving.clone(), policy.is_demo);
         let serving = tokio::spawn(connections::serve(listener, router, policy, closing.clone()));
         tokio::spawn(closing.clone().run_until_cancelled_owned(observe::fold_histograms()));
         Ok(Self { node, address, leaving, closing, serving })

@@ -43,9 +43,9 @@ pub fn decode<R: Record>(bytes: &[u8]) -> Result<R, StoreError> {
     }
 }
 
-/// For `upgrade`, where version 2 only adds last fields that version 1 takes as `None`, `false`, 0 or empty.
-pub fn decode_version_1<R: Record>(version: u8, payload: &[u8]) -> Result<R, StoreError> {
-    if version == 1 {
+/// For `upgrade`, where each version only adds last fields that earlier ones take as `None`, `false`, 0 or empty.
+pub fn decode_earlier<R: Record>(version: u8, payload: &[u8]) -> Result<R, StoreError> {
+    if (1..R::VERSION).contains(&version) {
         decode_start(&[&[0; HEADER_BYTES], payload, &[0; ADDED_FIELDS_MAX]].concat())
     } else {
         Err(unknown_version::<R>(version))

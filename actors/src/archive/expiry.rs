@@ -4,7 +4,7 @@ use crate::layout;
 use bytes::Bytes;
 use kupon_cluster::ShardId;
 use kupon_domain::{Id, Timestamp};
-use kupon_store::record::{Record, decode_version_1, encode};
+use kupon_store::record::{Record, decode_earlier, encode};
 use kupon_store::{Key, StoreError, Transaction};
 use serde::{Deserialize, Serialize};
 
@@ -20,7 +20,7 @@ impl Record for Expiring {
 
     /// Version 1 filed a batch under the earliest of its users' ends.
     fn upgrade(version: u8, payload: &[u8]) -> Result<Self, StoreError> {
-        decode_version_1(version, payload)
+        decode_earlier(version, payload)
     }
 }
 

@@ -8,7 +8,7 @@ mod products;
 mod purchases;
 mod ranking;
 
-pub use index::{Facets, ProductFilter, ProductPage, ProductSort};
+pub use index::{Facets, Offered, ProductFilter, ProductPage, ProductSort};
 pub use products::ProductWritten;
 pub(crate) use products::{PRODUCT_CHANGES, ProductRecord};
 pub(crate) use purchases::{SALES, Sale};

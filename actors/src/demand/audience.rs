@@ -1,6 +1,6 @@
 //! Chooses whom a demand's coupons go to.
 
-use crate::{Error, Node, PageRequest, ProductFilter, ProductSort, TypeEntry};
+use crate::{Error, Node, Offered, PageRequest, ProductFilter, ProductSort, TypeEntry};
 use foldhash::{HashMap, HashSet};
 use kupon_domain::Id;
 use kupon_domain::coupon_type::Attribute;
@@ -69,8 +69,10 @@ impl Node {
             return Ok(related_subjects(sold, false));
         }
         let page = PageRequest { limit: 1, cursor: None };
-        let facets =
-            self.products_of_type(entry.clone(), ProductFilter::default(), ProductSort::Newest, &page).await?.facets;
+        let facets = self
+            .products_of_type(Offered::Stored(entry.clone()), ProductFilter::default(), ProductSort::Newest, &page)
+            .await?
+            .facets;
         let brands = facets.brands.into_iter().map(|(id, count)| (Subject::Brand(id), count));
         Ok(related_subjects(
             brands.chain(facets.categories.into_iter().map(|(id, count)| (Subject::Category(id), count))),

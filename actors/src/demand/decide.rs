@@ -72,6 +72,7 @@ impl Node {
         }
         let mut upload = self.begin_upload();
         let mut job = self.new_job(JobKind::Demand, author);
+        job.type_id = Some(campaign_id(job.id));
         let approved = terms.clone().approved(&campaign_id(job.id), &approval)?;
         if approved.status(self.clock.now()) == TypeStatus::Expired {
             return Err(Invalid::value("terms.ends_at", "has passed; the seller can change it").into());

@@ -113,6 +113,8 @@ fn other_records() -> Vec<(&'static str, Vec<u8>, bytes::Bytes)> {
         mode: Mode::Search(Withdrawal { job: GRANT, type_number: NUMBER, grant: Some(GRANT) }, vec![1]),
         is_begun: true,
         is_stopping: false,
+        type_id: Some(id("t")),
+        name: Some("a.csv".into()),
     };
     vec![
         ("group", layout::group("g"), encode(&group)),
@@ -156,7 +158,7 @@ fn a_record_of_a_later_version_is_refused() {
 }
 
 #[test]
-fn records_of_version_1_are_read() {
+fn records_of_earlier_versions_are_read() {
     let bytes = |text: &str| hex::decode(text).unwrap();
     let entry: LedgerEntry = decode(&bytes("010080c0e285e36802010175016f545259017401017301016701007d")).unwrap();
     assert_eq!((entry.user.clone(), Vec::from_iter(entry.lines())), (Some(id("u")), vec![(None, -125)]));
@@ -164,4 +166,8 @@ fn records_of_version_1_are_read() {
     assert!(matches!(decode(&key), Ok(ApiKey { role: Role::Seller(_), is_stand_in: true, rate_limit: None, .. })));
     let job = bytes("01000102030405060701000280c0e285e36805015a01070362616409015a0206");
     assert!(matches!(decode(&job), Ok(Job { lines_done: 6, mode: Mode::Load, is_stopping: false, .. })));
+    let job = bytes(
+        "02000102030405060701000280c0e285e36805015a01070362616409015a020601016b0301020304050607ac02010102030405060701010100",
+    );
+    assert!(matches!(decode(&job), Ok(Job { mode: Mode::Search(..), is_begun: true, type_id: None, name: None, .. })));
 }

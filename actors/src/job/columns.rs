@@ -29,6 +29,9 @@ const fn optional(name: &'static str, cell: Cell) -> Column {
 
 pub(super) const COUPONS: &[Column] = &[required("user_id", Cell::Id), required("type", Cell::Id)];
 
+/// For an import that names the type itself.
+pub(super) const AUDIENCE: &[Column] = &[required("user_id", Cell::Id), optional("type", Cell::Id)];
+
 pub(super) const PRODUCTS: &[Column] = &[
     required("id", Cell::Id),
     required("name", Cell::Text),

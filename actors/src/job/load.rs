@@ -36,7 +36,7 @@ pub(crate) fn refusals<T>(lines: impl IntoIterator<Item = u64>, outcomes: Vec<Re
 
 impl Node {
     pub(super) async fn load_part(&self, job: &Job, part: &Part) -> Result<Loaded, Error> {
-        if let (Mode::Withdraw(withdrawal), Rows::Coupons(rows)) = (&job.mode, &part.rows) {
+        if let (Mode::Withdraw(withdrawal), Rows::Coupons(rows, _)) = (&job.mode, &part.rows) {
             self.withdraw(*withdrawal, rows.iter().map(|row| row.user_id.clone()).collect()).await?;
             return Ok(Loaded::default());
         }
@@ -52,7 +52,7 @@ impl Node {
         grant: GrantId,
         lines: &[(u64, Bytes)],
     ) -> Result<Vec<RowError>, Error> {
-        let (shape, mut errors) = (Shape::of(kind), Vec::new());
+        let (shape, mut errors) = (Shape::of(kind, None), Vec::new());
         let lines =
             batches::cut_within(lines, shape.rows_a_part, shape.bytes_a_part, |(_, line)| line.len(), |_, _| false);
         for lines in lines {
@@ -67,7 +67,7 @@ impl Node {
         grant: GrantId,
         lines: &[(u64, Bytes)],
     ) -> Result<Vec<RowError>, Error> {
-        let (mut rows, mut good, mut errors, now) = (Rows::new(kind), Vec::new(), Vec::new(), self.clock.now());
+        let (mut rows, mut good, mut errors, now) = (Rows::new(kind, None), Vec::new(), Vec::new(), self.clock.now());
         for (row, line) in lines {
             match rows.push_json(line, now) {
                 Ok(()) => good.push(*row),
@@ -90,7 +90,7 @@ impl Node {
                 let edit = Edit { precondition: Precondition::Absent, by_seller, author };
                 loaded.errors = refusals(lines.iter().copied(), self.put_types(types, &edit, load.is_dry_run).await?);
             }
-            Rows::Coupons(rows) => loaded = self.load_coupons(load, lines, rows).await?,
+            Rows::Coupons(rows, _) => loaded = self.load_coupons(load, lines, rows).await?,
             Rows::Products(rows) => loaded.errors = self.load_products(load, lines, rows).await?,
             // The store refuses no row of the other kinds.
             _ if load.is_dry_run => {}

@@ -17,13 +17,13 @@ pub(crate) use dispatch::{Queued, dispatch};
 pub(crate) use load::refusals;
 pub(crate) use posted::{check_line, split_lines};
 pub use undo::Revoked;
-pub use upload::Upload;
+pub use upload::{Import, Upload};
 
 use crate::grant::Withdrawal;
 use crate::node::PATIENCE;
 use crate::{Author, Error, Forecast, Listing, Node, PageRequest, Revision, layout};
 use kupon_domain::{Id, Timestamp, coupon_type::TypeNumber, wallet::GrantId};
-use kupon_store::record::{Record, decode_version_1, encode};
+use kupon_store::record::{Record, decode_earlier, encode};
 use kupon_store::{Key, KeyRange, StoreError, Transaction, Urgency, blob::Blob, trash};
 use serde::{Deserialize, Serialize};
 use std::time::Duration;
@@ -92,6 +92,10 @@ pub struct Job {
     pub(crate) is_begun: bool,
     /// It ends after the part under way.
     pub(crate) is_stopping: bool,
+    /// The one type that it gives or withdraws, if it was told so.
+    pub type_id: Option<Id>,
+    /// A label for people.
+    pub name: Option<String>,
 }
 
 #[derive(Debug, Clone, Serialize, Deserialize)]
@@ -102,11 +106,11 @@ pub struct RowError {
 }
 
 impl Record for Job {
-    const VERSION: u8 = 2;
+    const VERSION: u8 = 3;
 
-    /// Version 1 ended with `lines_done`.
+    /// Version 1 ended with `lines_done`, and version 2 with `is_stopping`.
     fn upgrade(version: u8, payload: &[u8]) -> Result<Self, StoreError> {
-        decode_version_1(version, payload)
+        decode_earlier(version, payload)
     }
 }
 
@@ -167,6 +171,8 @@ impl Node {
             mode: Mode::Load,
             is_begun: false,
             is_stopping: false,
+            type_id: None,
+            name: None,
         }
     }
 

@@ -38,7 +38,7 @@ enum Format {
 /// The parts after the job's last recorded line. The thread ends when the receiver is dropped.
 pub(super) fn read(store: Store, clock: Clock, job: &Job) -> mpsc::Receiver<Result<Part, StoreError>> {
     let ((sender, parts), runtime, job, shape) =
-        (mpsc::channel(1), Handle::current(), job.clone(), Shape::of(job.kind));
+        (mpsc::channel(1), Handle::current(), job.clone(), Shape::of(job.kind, job.type_id.as_ref()));
     tokio::task::spawn_blocking(move || {
         let mut reader = match Lines::open(store, job.file, runtime, shape.line_bytes_max) {
             Ok(lines) => Reader { lines, job, shape, format: None },
@@ -64,7 +64,8 @@ struct Reader {
 
 impl Reader {
     fn next_part(&mut self, now: Timestamp, is_abandoned: impl Fn() -> bool) -> Result<Part, StoreError> {
-        let (rows, last_line, (lines, errors)) = (Rows::new(self.job.kind), self.lines.number, Default::default());
+        let (rows, last_line, (lines, errors)) =
+            (Rows::new(self.job.kind, self.job.type_id.as_ref()), self.lines.number, Default::default());
         let mut part = Part { rows, lines, errors, last_line, bytes_read: 0, end: End::More, text_bytes: 0 };
         while matches!(part.end, End::More) && !part.is_full(&self.shape) && !is_abandoned() {
             if self.lines.number.is_multiple_of(LINES_A_STEP) {

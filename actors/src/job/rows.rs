@@ -10,12 +10,30 @@ use kupon_domain::relation::{RelationSpec, Tie};
 use kupon_domain::{Id, Invalid, Timestamp, json};
 use serde::Deserialize;
 
-#[derive(Deserialize)]
-#[serde(deny_unknown_fields, expecting = "an object with user_id and type")]
 pub(super) struct CouponRow {
     pub user_id: Id,
-    #[serde(rename = "type")]
     pub type_id: Id,
+}
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields, expecting = "an object with user_id and type")]
+struct WrittenCoupon {
+    user_id: Id,
+    r#type: Option<Id>,
+}
+
+impl WrittenCoupon {
+    fn check(self, only_type: Option<&Id>) -> Result<CouponRow, Invalid> {
+        match (self.r#type, only_type) {
+            (Some(own), Some(only)) if own != *only => {
+                Err(Invalid::value("type", format!("is {own:?}, and this import gives only {only:?}")))
+            }
+            (own, only) => {
+                let type_id = own.or_else(|| only.cloned()).ok_or_else(|| Invalid::value("type", "is required"))?;
+                Ok(CouponRow { user_id: self.user_id, type_id })
+            }
+        }
+    }
 }
 
 #[derive(Deserialize)]
@@ -31,7 +49,8 @@ struct RelationRow {
 
 pub(super) enum Rows {
     Types(Vec<CouponType>),
-    Coupons(Vec<CouponRow>),
+    /// With the only type that they may have, if there is one.
+    Coupons(Vec<CouponRow>, Option<Id>),
     Products(Vec<(Id, ProductSpec)>),
     Purchases(Vec<Purchase>),
     Relations(Vec<(Tie, RelationSpec)>),
@@ -48,7 +67,7 @@ pub(super) struct Shape {
 }
 
 impl Shape {
-    pub fn of(kind: JobKind) -> Self {
+    pub fn of(kind: JobKind, only_type: Option<&Id>) -> Self {
         let flat = |columns, rows_a_part| Self {
             columns: Some(columns),
             line_bytes_max: super::lines::LINE_BYTES_MAX,
@@ -60,7 +79,7 @@ impl Shape {
                 Self { columns: None, line_bytes_max: 32 << 20, rows_a_part: 100, bytes_a_part: 1 << 20 }
             }
             JobKind::Coupons | JobKind::Demand | JobKind::Revocation | JobKind::Erasure => {
-                flat(columns::COUPONS, 32_768)
+                flat(only_type.map_or(columns::COUPONS, |_| columns::AUDIENCE), 32_768)
             }
             JobKind::Products => flat(columns::PRODUCTS, 8_192),
             JobKind::Purchases => flat(columns::PURCHASES, 16_384),
@@ -71,10 +90,12 @@ impl Shape {
 }
 
 impl Rows {
-    pub fn new(kind: JobKind) -> Self {
+    pub fn new(kind: JobKind, only_type: Option<&Id>) -> Self {
         match kind {
             JobKind::CouponTypes => Self::Types(Vec::new()),
-            JobKind::Coupons | JobKind::Demand | JobKind::Revocation | JobKind::Erasure => Self::Coupons(Vec::new()),
+            JobKind::Coupons | JobKind::Demand | JobKind::Revocation | JobKind::Erasure => {
+                Self::Coupons(Vec::new(), only_type.cloned())
+            }
             JobKind::Products => Self::Products(Vec::new()),
             JobKind::Purchases => Self::Purchases(Vec::new()),
             JobKind::Relations => Self::Relations(Vec::new()),
@@ -85,7 +106,7 @@ impl Rows {
     pub fn push_json(&mut self, text: &[u8], now: Timestamp) -> Result<(), Invalid> {
         match self {
             Self::Types(types) => types.push(coupon_type(json::parse(text)?)?),
-            Self::Coupons(rows) => rows.push(json::parse(text)?),
+            Self::Coupons(rows, only_type) => rows.push(json::parse::<WrittenCoupon>(text)?.check(only_type.as_ref())?),
             Self::Products(rows) => rows.push(json::parse::<ProductSpec>(text)?.check(None)?),
             Self::Purchases(rows) => rows.push(json::parse::<Purchase>(text)?.check(now)?),
             Self::Deliveries(rows) => rows.push(json::parse::<DeliveryEvent>(text)?.check()?),
@@ -99,7 +120,7 @@ impl Rows {
     }
 
     pub fn push_csv(&mut self, csv: &mut Csv, line: &str, now: Timestamp) -> Result<(), String> {
-        let Self::Coupons(rows) = self else {
+        let Self::Coupons(rows, only_type) = self else {
             return self.push_json(&columns::as_json(csv.row(line)?)?, now).map_err(|invalid| invalid.to_string());
         };
         // These come by the hundred million, so they skip the detour.
@@ -107,7 +128,9 @@ impl Rows {
         csv.row(line)?
             .for_each(|(column, cell)| *(if column.name == "type" { &mut type_id } else { &mut user_id }) = cell);
         let id = |column: &str, cell: &str| cell.parse().map_err(|problem| format!("{column}: {problem}"));
-        rows.push(CouponRow { user_id: id("user_id", user_id)?, type_id: id("type", type_id)? });
+        let (user_id, r#type) =
+            (id("user_id", user_id)?, (!type_id.is_empty()).then(|| id("type", type_id)).transpose()?);
+        rows.push(WrittenCoupon { user_id, r#type }.check(only_type.as_ref()).map_err(|invalid| invalid.to_string())?);
         Ok(())
     }
 }

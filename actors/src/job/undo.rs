@@ -44,6 +44,7 @@ impl Node {
 
     pub async fn revoke(&self, type_id: &Id, revoked: Revoked, author: &Author) -> Result<Job, Error> {
         let (entry, mut job) = (self.coupon_type(type_id).await?, self.new_job(JobKind::Revocation, author));
+        job.type_id = Some(type_id.clone());
         let mut withdrawal = Withdrawal { job: job.id, type_number: entry.number, grant: None };
         let mut shown = json!({"kind": job.kind, "type": type_id});
         match &revoked {

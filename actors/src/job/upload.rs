@@ -12,6 +12,16 @@ use std::time::Duration;
 /// An upload that has not ended by then is deleted.
 const UPLOAD_DURATION_MAX: Duration = Duration::from_secs(24 * 3_600);
 
+/// What to do with a file.
+pub struct Import {
+    pub kind: JobKind,
+    pub seller: Option<Id>,
+    pub is_dry_run: bool,
+    /// For coupons: every row is of this type, and need not say so.
+    pub type_id: Option<Id>,
+    pub name: Option<String>,
+}
+
 pub struct Upload {
     node: Node,
     file: Blob,
@@ -33,16 +43,12 @@ impl Upload {
         Ok(self.file.push(&self.node.store, urgency, &self.unwritten.split_to(bytes).freeze()).await?)
     }
 
-    pub async fn finish(
-        &mut self,
-        kind: JobKind,
-        seller: Option<Id>,
-        author: &Author,
-        is_dry_run: bool,
-    ) -> Result<Job, Error> {
+    pub async fn finish(&mut self, import: Import, author: &Author) -> Result<Job, Error> {
+        let Import { kind, seller, is_dry_run, type_id, name } = import;
         self.flush(self.unwritten.len()).await?;
         let mode = if is_dry_run { Mode::DryRun { users: 0 } } else { Mode::Load };
-        self.node.start_job(Job { seller, file: self.file, mode, ..self.node.new_job(kind, author) }, None).await
+        let job = Job { seller, file: self.file, mode, type_id, name, ..self.node.new_job(kind, author) };
+        self.node.start_job(job, None).await
     }
 
     /// Writes a whole file that gives one coupon to each user.

@@ -16,7 +16,7 @@ use kupon_domain::order::{Order, Refund};
 use kupon_domain::wallet::{GrantId, Parcel, Wallet};
 use kupon_domain::{Id, Timestamp};
 use kupon_domain::{delivery::Delivery, relation::Relation, statistics::Figures, trigger::Profile, wheel::Spins};
-use kupon_store::record::{Record, decode_version_1};
+use kupon_store::record::{Record, decode_earlier};
 use kupon_store::tuple::{TuplePack, pack, pack_into, unpack};
 use kupon_store::{Key, KeyRange, StoreError};
 use serde::{Deserialize, Serialize};
@@ -32,7 +32,7 @@ impl Record for Stored<Wallet> {
 
     /// Version 1 knew no archive.
     fn upgrade(version: u8, payload: &[u8]) -> Result<Self, StoreError> {
-        decode_version_1(version, payload)
+        decode_earlier(version, payload)
     }
 }
 

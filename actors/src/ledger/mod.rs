@@ -12,7 +12,7 @@ pub use statement::Sums;
 
 use kupon_domain::order::{EntryKind, Funding, Order};
 use kupon_domain::{Currency, Id, Timestamp};
-use kupon_store::record::{Record, decode_version_1};
+use kupon_store::record::{Record, decode_earlier};
 use kupon_store::{StoreError, log::Cursor};
 use serde::{Deserialize, Serialize};
 
@@ -41,7 +41,7 @@ impl Record for LedgerEntry {
 
     /// Version 1 named neither lines nor the refund.
     fn upgrade(version: u8, payload: &[u8]) -> Result<Self, StoreError> {
-        decode_version_1(version, payload)
+        decode_earlier(version, payload)
     }
 }
 

@@ -10,7 +10,7 @@ use crate::call::{Call, Reply};
 use crate::layout::{self, Stored};
 use crate::node::PATIENCE;
 use crate::shard::{Task, Turn};
-use crate::{Error, Node};
+use crate::{Error, Listing, Node, PageRequest};
 use decide::Decision;
 use kupon_domain::Id;
 use kupon_domain::order::{Order, OrderRequest, Refund, RefundRequest};
@@ -18,6 +18,8 @@ use kupon_store::{Transaction, Urgency};
 use serde::{Deserialize, Serialize};
 use std::sync::Arc;
 use tokio::time::Instant;
+
+const PAGE_BYTES_MAX: usize = 500_000;
 
 #[derive(Debug, Clone, Serialize, Deserialize)]
 pub enum OrderCommand {
@@ -54,6 +56,31 @@ impl Node {
         let read = |transaction: Transaction| async move { transaction.load(&layout::order(user, id)).await };
         let stored: Option<Stored<Order>> = self.store.transact(Urgency::within(PATIENCE), read).await?;
         Ok(stored.ok_or_else(|| not_found(user, id))?.0)
+    }
+
+    /// By id. A page can be short, since refunds lie between the orders and an order can be large.
+    pub async fn orders(&self, user: &Id, page: &PageRequest) -> Result<Listing<(Id, Arc<Order>)>, Error> {
+        let all = layout::orders_of(user);
+        let prefix = all.begin.clone();
+        let rest = &page.cursor.as_ref().map_or(all.clone(), |cursor| all.after(&[&prefix[..], cursor].concat()));
+        let prefix_bytes = prefix.len();
+        let read = |transaction: Transaction| async move {
+            let (found, mut items, mut bytes) = (transaction.range(rest, page.limit + 1).await?, Vec::new(), 0);
+            let mut last = None;
+            for (key, head) in &found.pairs {
+                if let Some((_, id)) = layout::parse_order(key) {
+                    if items.len() == page.limit || bytes >= PAGE_BYTES_MAX {
+                        return Ok(Listing { items, next: last });
+                    }
+                    let Stored::<Order>(order) = transaction.complete(key, head).await?;
+                    items.push((id, order));
+                    bytes += head.len();
+                }
+                last = Some(key[prefix_bytes..].to_vec());
+            }
+            Ok(Listing { items, next: last.filter(|_| found.more) })
+        };
+        Ok(self.store.transact(Urgency::within(PATIENCE), read).await?)
     }
 }
 

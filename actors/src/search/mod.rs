@@ -10,6 +10,7 @@ mod words;
 pub(crate) use files::matching;
 pub(crate) use follow::follow;
 pub(crate) use readiness::Readiness;
+pub use words::TextFinder;
 pub(crate) use words::{check_words, fold, label_field, word_queries, words_field};
 
 use crate::{Error, Node};

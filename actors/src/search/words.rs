@@ -85,3 +85,31 @@ pub(crate) fn word_queries(field: Field, text: &str) -> Vec<(String, Box<dyn Que
     }
     if words.is_empty() { vec![(String::new(), Box::new(EmptyQuery))] } else { words }
 }
+
+/// The same comparison without an index, for a list that is in memory. A part of a word matches too.
+pub struct TextFinder {
+    analyzer: TextAnalyzer,
+    wanted: String,
+}
+
+impl TextFinder {
+    pub fn new(query: &str) -> Result<Self, Invalid> {
+        check_words(Some(query))?;
+        let mut finder = Self { analyzer: analyzer(), wanted: String::new() };
+        finder.wanted = finder.words(&[query]);
+        Ok(finder)
+    }
+
+    pub fn finds(&mut self, texts: &[&str]) -> bool {
+        let words = self.words(texts);
+        self.wanted.split_whitespace().all(|wanted| words.contains(wanted))
+    }
+
+    fn words(&mut self, texts: &[&str]) -> String {
+        let mut words = String::new();
+        for text in texts {
+            self.analyzer.token_stream(&fold(text)).process(&mut |token| words.extend([&token.text, " "]));
+        }
+        words
+    }
+}

@@ -145,7 +145,7 @@ impl Node {
     pub async fn coupon_types(
         &self,
         page: &PageRequest,
-        keep: impl Fn(&CouponType) -> bool,
+        mut keep: impl FnMut(&CouponType) -> bool,
     ) -> Result<Listing<Arc<TypeEntry>>, Error> {
         self.terms.catch_up().await?;
         let after = page.cursor.as_deref().and_then(|cursor| str::from_utf8(cursor).ok()?.parse::<Id>().ok());

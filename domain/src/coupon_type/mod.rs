@@ -10,7 +10,7 @@ mod validity;
 pub use discount::Discount;
 pub use offer::Offer;
 pub use sieve::Attribute;
-pub use spec::{CollectSpec, Headline, TypeSpec};
+pub use spec::{CollectSpec, DiscountSpec, Headline, TypeSpec};
 pub(crate) use validity::Schedule;
 
 use crate::basket::LineKind;

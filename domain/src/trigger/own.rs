@@ -69,7 +69,12 @@ pub fn named(field: &str, name: &str) -> Result<&'static Kind, Invalid> {
 }
 
 impl Kind {
-    fn fields(&self) -> impl Iterator<Item = &'static str> {
+    /// A push would set off the next, and a delivery changes too often.
+    pub fn is_for_recipes(&self) -> bool {
+        ![PUSH_SENT.name, DELIVERY_UPDATED.name].contains(&self.name)
+    }
+
+    pub fn fields(&self) -> impl Iterator<Item = &'static str> {
         self.fields.split_whitespace()
     }
 

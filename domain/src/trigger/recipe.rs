@@ -127,7 +127,7 @@ pub(super) fn check_field(kind: Option<&own::Kind>, key: &str, field: &str) -> R
 impl RecipeSpec {
     pub fn check(self) -> Result<Self, Invalid> {
         let kind = own::find("on", &self.on)?;
-        if [own::PUSH_SENT.name, own::DELIVERY_UPDATED.name].contains(&&*self.on) {
+        if kind.is_some_and(|kind| !kind.is_for_recipes()) {
             return Err(Invalid::value("on", format!("{} is only for other systems, and not for recipes", self.on)));
         }
         self.audience.check(kind)?;

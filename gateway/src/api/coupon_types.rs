@@ -6,7 +6,7 @@ use crate::http::paging::{self, Page};
 use crate::http::patch;
 use axum::response::{IntoResponse, Response};
 use axum::{Extension, Json, extract::State, http::HeaderMap};
-use kupon_actors::{Author, Edit, Node, Precondition, Role, TypeEntry, Written};
+use kupon_actors::{Author, Edit, Node, Precondition, Role, TextFinder, TypeEntry, Written};
 use kupon_domain::Id;
 use kupon_domain::coupon_type::{CouponType, TypeSpec, TypeStatus};
 use serde::{Deserialize, Serialize};
@@ -40,6 +40,9 @@ pub struct TypeQuery {
     seller_id: Option<Id>,
     #[param(inline)]
     status: Option<TypeStatus>,
+    group: Option<Id>,
+    /// Words, or parts of words, that the id and the name have between them.
+    q: Option<String>,
     limit: Option<usize>,
     cursor: Option<String>,
 }
@@ -59,9 +62,12 @@ pub async fn list_types(
     Query(query): Query<TypeQuery>,
 ) -> Result<Response> {
     let (seller, now) = (seller_filter(&role, query.seller_id)?, node.clock.now());
+    let mut finder = query.q.as_deref().map(TextFinder::new).transpose()?;
     let keep = |terms: &CouponType| {
         (seller.is_none() || terms.seller() == seller.as_ref())
             && query.status.is_none_or(|status| terms.status(now) == status)
+            && query.group.as_ref().is_none_or(|group| terms.group() == Some(group))
+            && finder.as_mut().is_none_or(|finder| finder.finds(&[terms.id(), &terms.spec().name]))
     };
     let listing = node.coupon_types(&paging::request(query.limit, query.cursor.as_deref())?, keep).await?;
     let summaries = listing.map(|entry| TypeSummary {

@@ -17,6 +17,19 @@ pub enum RoleName {
     Crm,
     Storefront,
     Seller,
+    Support,
+}
+
+impl From<&Role> for RoleName {
+    fn from(role: &Role) -> Self {
+        match role {
+            Role::Admin => Self::Admin,
+            Role::Crm => Self::Crm,
+            Role::Storefront => Self::Storefront,
+            Role::Seller(_) => Self::Seller,
+            Role::Support => Self::Support,
+        }
+    }
 }
 
 #[derive(Deserialize, ToSchema)]
@@ -57,15 +70,9 @@ pub struct KeyReply {
 
 impl From<ApiKey> for KeyReply {
     fn from(key: ApiKey) -> Self {
-        let role = match key.role {
-            Role::Admin => RoleName::Admin,
-            Role::Crm => RoleName::Crm,
-            Role::Storefront => RoleName::Storefront,
-            Role::Seller(_) => RoleName::Seller,
-        };
         Self {
             id: key.id(),
-            role,
+            role: (&key.role).into(),
             seller_id: key.role.seller().cloned(),
             name: key.name,
             created_at: key.created_at,
@@ -75,6 +82,21 @@ impl From<ApiKey> for KeyReply {
     }
 }
 
+#[derive(Serialize, ToSchema)]
+pub struct Caller {
+    /// The id of the key.
+    id: String,
+    role: RoleName,
+    seller_id: Option<Id>,
+}
+
+/// What the key of this request is. It answers with the store down too.
+#[utoipa::path(get, path = "/v1/me", tag = "keys", responses((status = 200, description = "The key", body = Caller)))]
+pub async fn get_caller(Extension(role): Extension<Role>, Extension(Author(id)): Extension<Author>) -> Json<Caller> {
+    Json(Caller { id: id.unwrap_or_default(), role: (&role).into(), seller_id: role.seller().cloned() })
+}
+
+/// Makes a key, and shows its secret this once.
 #[utoipa::path(
     post, path = "/v1/keys", tag = "keys", request_body = KeyRequest,
     responses((status = 201, description = "The key, with its secret", body = KeyReply)),
@@ -90,6 +112,7 @@ pub async fn create_key(
         (RoleName::Admin, None) => Role::Admin,
         (RoleName::Crm, None) => Role::Crm,
         (RoleName::Storefront, None) => Role::Storefront,
+        (RoleName::Support, None) => Role::Support,
         _ => return Err(Invalid::value("seller_id", "give it with the role seller, and with no other").into()),
     };
     let secret = Secret::generate();

@@ -19,6 +19,7 @@ mod orders;
 mod relations;
 mod rules;
 mod statistics;
+mod traffic;
 mod trigger;
 mod undo;
 mod wallets;
@@ -76,7 +77,9 @@ fn keyed_routes() -> OpenApiRouter<Node> {
         .routes(routes!(demands::reject_demand))
         .routes(routes!(statistics::list_statistics))
         .routes(routes!(statistics::get_recommendation))
+        .routes(routes!(lists::preview_demand))
         .routes(routes!(baskets::price_basket))
+        .routes(routes!(orders::list_orders))
         .routes(routes!(orders::get_order, orders::place_order))
         .routes(routes!(orders::confirm_order))
         .routes(routes!(orders::cancel_order))
@@ -121,9 +124,11 @@ fn keyed_routes() -> OpenApiRouter<Node> {
         .routes(routes!(custody::erase_user))
         .routes(routes!(custody::get_backup))
         .routes(routes!(custody::verify))
+        .routes(routes!(keys::get_caller))
         .routes(routes!(keys::list_keys, keys::create_key))
         .routes(routes!(keys::patch_key, keys::revoke_key))
         .routes(routes!(cluster::get_cluster))
+        .routes(routes!(traffic::get_traffic))
         .routes(routes!(cluster::rebalance))
         .routes(routes!(cluster::drain_node))
         .routes(routes!(cluster::undrain_node))
@@ -157,8 +162,12 @@ pub fn openapi() -> OpenApi {
         .description("A problem, with a stable `code`")
         .content("application/problem+json", Content::new(Some(Ref::from_schema_name("Problem"))))
         .build();
-    for (_, operation) in document.paths.paths.values_mut().flat_map(operations) {
-        operation.responses.responses.insert("default".into(), problem.clone().into());
+    for (path, item) in &mut document.paths.paths {
+        for (method, operation) in operations(item) {
+            operation.responses.responses.insert("default".into(), problem.clone().into());
+            let roles = crate::http::grants::of(&method, path).names().collect();
+            operation.extensions.get_or_insert_default().insert("x-roles".into(), roles);
+        }
     }
     let bearer = SecurityScheme::Http(Http::new(HttpAuthScheme::Bearer));
     document.components.get_or_insert_default().add_security_scheme("key", bearer);
@@ -167,7 +176,7 @@ pub fn openapi() -> OpenApi {
 }
 
 /// `leaving` is cancelled when the node begins to shut down.
-pub fn router(node: Node, leaving: CancellationToken) -> Router {
+pub fn router(node: Node, leaving: CancellationToken, is_demo: bool) -> Router {
     let (keyed, mut document) = keyed_routes().split_for_parts();
     let routes = document.paths.paths.iter_mut().flat_map(|(path, item)| {
         operations(item).map(|(method, operation)| (method, path.clone(), takes_query(operation)))
@@ -178,6 +187,7 @@ pub fn router(node: Node, leaving: CancellationToken) -> Router {
         .route("/healthz", get(health::health))
         .route("/readyz", get(move |node| health::readiness(node, leaving.is_cancelled())))
         .route("/openapi.json", get(async || ([(axum::http::header::CONTENT_TYPE, "application/json")], document)))
+        .merge(crate::console::routes(is_demo))
         .method_not_allowed_fallback(async || guard::method_not_allowed())
         .fallback(async || {
             Problem::new(StatusCode::NOT_FOUND, "not_found", "there is no such route; see /openapi.json")

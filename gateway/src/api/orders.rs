@@ -1,11 +1,13 @@
 use super::Result;
 use super::baskets::AppliedCoupon;
 use crate::http::body::{JsonBody, NoBody};
-use crate::http::input::{Ids, put_status};
+use crate::http::input::{Ids, Query, put_status};
+use crate::http::paging::{self, Page, PageQuery};
 use axum::response::{IntoResponse, Response};
 use axum::{Json, extract::State};
-use kupon_actors::{Error, Node, OrderCommand};
-use kupon_domain::order::{Funding, Order, OrderSpec, OrderStatus, RefundSpec};
+use kupon_actors::{Error, Listing, Node, OrderCommand};
+use kupon_domain::basket::LineKind;
+use kupon_domain::order::{Funding, Order, OrderLine, OrderSpec, OrderStatus, RefundSpec};
 use kupon_domain::{Currency, Id, Money, Timestamp};
 use serde::Serialize;
 use std::sync::Arc;
@@ -29,6 +31,26 @@ struct OrderReply<'a> {
     /// Present while the order is held.
     #[serde(skip_serializing_if = "Option::is_none")]
     hold_until: Option<Timestamp>,
+}
+
+#[derive(Serialize, ToSchema)]
+struct ListedOrder<'a> {
+    #[serde(flatten)]
+    order: OrderReply<'a>,
+    lines: Vec<LineReply<'a>>,
+}
+
+#[derive(Serialize, ToSchema)]
+#[schema(as = OrderLine)]
+struct LineReply<'a> {
+    id: &'a Id,
+    kind: LineKind,
+    product_id: Option<&'a Id>,
+    seller_id: Option<&'a Id>,
+    quantity: u32,
+    /// Before coupons.
+    total: Money,
+    refunded_quantity: u32,
 }
 
 #[derive(Serialize, ToSchema)]
@@ -61,8 +83,12 @@ fn applied<'a>(funding: &'a Funding, order: &'a Order) -> AppliedCoupon<'a> {
 }
 
 fn reply(id: &Id, order: &Order) -> Response {
+    Json(summary(id, order)).into_response()
+}
+
+fn summary<'a>(id: &'a Id, order: &'a Order) -> OrderReply<'a> {
     let (subtotal, discount) = (order.subtotal(), order.discount());
-    let reply = OrderReply {
+    OrderReply {
         id,
         status: order.status,
         currency: order.currency,
@@ -73,8 +99,30 @@ fn reply(id: &Id, order: &Order) -> Response {
         coupons: order.coupons.iter().map(|coupon| applied(&coupon.funding, order)).collect(),
         placed_at: order.placed_at,
         hold_until: order.deadline(),
-    };
-    Json(reply).into_response()
+    }
+}
+
+fn line(OrderLine { line, units_refunded }: &OrderLine) -> LineReply<'_> {
+    let (product_id, seller_id, refunded_quantity) =
+        (line.product_id.as_ref(), line.seller_id.as_ref(), *units_refunded);
+    let (id, kind, quantity, total) = (&line.id, line.kind, line.quantity, line.amount);
+    LineReply { id, kind, product_id, seller_id, quantity, total, refunded_quantity }
+}
+
+/// A user's orders with their lines, by id.
+#[utoipa::path(
+    get, path = "/v1/users/{user}/orders", tag = "checkout", params(("user" = String, Path), PageQuery),
+    responses((status = 200, description = "A page of orders", body = Page<ListedOrder>)),
+)]
+pub async fn list_orders(
+    State(node): State<Node>,
+    Ids([user]): Ids<1>,
+    Query(query): Query<PageQuery>,
+) -> Result<Response> {
+    let Listing { items, next } = node.orders(&user, &paging::request(query.limit, query.cursor.as_deref())?).await?;
+    let listed =
+        items.iter().map(|(id, it)| ListedOrder { order: summary(id, it), lines: it.lines.iter().map(line).collect() });
+    Ok(Json(Page::from(Listing { items: listed.collect(), next })).into_response())
 }
 
 /// Uses or holds the named coupons: all of them, or none. Sending it again places it once.

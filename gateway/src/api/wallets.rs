@@ -6,9 +6,9 @@ use crate::http::paging::{self, Page};
 use axum::response::{IntoResponse, Response};
 use axum::{Json, extract::State, http::HeaderMap};
 use kupon_actors::{ArchivedCoupon, Listing, Node};
-use kupon_domain::coupon_type::CouponType;
+use kupon_domain::coupon_type::{CouponType, DiscountSpec, TypeSpec};
 use kupon_domain::wallet::{Coupon, CouponStatus};
-use kupon_domain::{Id, Timestamp};
+use kupon_domain::{Currency, Id, Money, Timestamp};
 use serde::{Deserialize, Serialize};
 use utoipa::{IntoParams, ToSchema};
 
@@ -91,6 +91,10 @@ pub struct WalletQuery {
 struct CouponReply<'a> {
     r#type: &'a Id,
     name: &'a str,
+    currency: Currency,
+    discount: &'a DiscountSpec,
+    min_spend: Option<Money>,
+    seller_id: Option<&'a Id>,
     status: CouponStatus,
     issued_at: Timestamp,
     ends_at: Timestamp,
@@ -104,7 +108,20 @@ impl<'a> CouponReply<'a> {
     fn new(terms: &'a CouponType, coupon: &Coupon, now: Timestamp) -> Self {
         let (status, issued_at) = (coupon.status(terms, now), coupon.issued_at());
         let (r#type, name, ends_at) = (terms.id(), &terms.spec().name, terms.end_of(issued_at));
-        Self { r#type, name, status, issued_at, ends_at, archived_at: None, nth_of_type: 0 }
+        let TypeSpec { currency, ref discount, min_spend, .. } = *terms.spec();
+        Self {
+            r#type,
+            name,
+            currency,
+            discount,
+            min_spend,
+            seller_id: terms.seller(),
+            status,
+            issued_at,
+            ends_at,
+            archived_at: None,
+            nth_of_type: 0,
+        }
     }
 
     /// As it was when it left the wallet, whatever has become of its type.

@@ -18,11 +18,14 @@ pub struct WheelReply {
     time_zone: String,
 }
 
-/// A storefront's key sees only the type.
+/// A storefront's key sees only the type and its name.
 #[derive(Serialize, ToSchema)]
 #[schema(as = WheelPrize)]
 pub struct PrizeReply {
     r#type: Option<Id>,
+    /// The type's, in a `GET` of one wheel.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    name: Option<String>,
     #[serde(skip_serializing_if = "Option::is_none")]
     weight: Option<f64>,
     #[serde(skip_serializing_if = "Option::is_none")]
@@ -37,6 +40,7 @@ impl WheelReply {
         let sees_odds = *role != Role::Storefront;
         let prizes = prizes.into_iter().enumerate().map(|(at, prize)| PrizeReply {
             r#type: prize.type_id,
+            name: None,
             weight: sees_odds.then_some(prize.weight),
             stock: prize.stock.filter(|_| sees_odds),
             won: won.get(at).copied().filter(|_| sees_odds),
@@ -69,7 +73,13 @@ pub async fn get_wheel(
     Ids([id]): Ids<1>,
 ) -> Result<Json<WheelReply>> {
     let WheelStanding { id, wheel, won, .. } = node.wheel(&id).await?;
-    Ok(Json(WheelReply::new(id, wheel, &won, &role)))
+    let mut reply = WheelReply::new(id, wheel, &won, &role);
+    for prize in &mut reply.prizes {
+        if let Some(id) = &prize.r#type {
+            prize.name = Some(node.known_type(id).await?.terms.spec().name.clone());
+        }
+    }
+    Ok(Json(reply))
 }
 
 /// Creates a wheel, or replaces it. What has been won still counts against a prize's stock.

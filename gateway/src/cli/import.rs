@@ -29,15 +29,20 @@ pub struct Options {
     /// Say what would happen, and change nothing
     #[arg(long, env = "KUPON_DRY_RUN", value_parser = clap::builder::BoolishValueParser::new())]
     dry_run: bool,
+    /// For coupons: the type of every row, so that the file needs only the column user_id
+    #[arg(long = "type", env = "KUPON_TYPE", value_name = "TYPE")]
+    type_id: Option<String>,
     #[command(flatten)]
     connection: Connection,
 }
 
-pub async fn run(Options { kind, file, dry_run, connection }: Options) -> Result<ExitCode> {
+pub async fn run(Options { kind, file, dry_run, type_id, connection }: Options) -> Result<ExitCode> {
     let client = Client::new(connection)?;
     let style = ProgressStyle::with_template("{prefix:9} {wide_bar} {percent:>3}% {eta:>4} {msg}")?;
     let bar = ProgressBar::no_length().with_style(style).with_prefix("uploading");
-    let id = upload(&client, &kind, &file, dry_run, &bar).await?;
+    let name = file.file_name().map(|name| name.to_string_lossy());
+    let query = serde_urlencoded::to_string((("dry_run", dry_run), ("type", type_id), ("name", name)))?;
+    let id = upload(&client, &kind, &file, &query, &bar).await?;
     bar.reset();
     bar.set_prefix("loading");
     let stop = super::serve::stop_signal()?;
@@ -50,7 +55,7 @@ pub async fn run(Options { kind, file, dry_run, connection }: Options) -> Result
     Ok(report(&job.with_context(|| format!("lost sight of job {id}, which goes on by itself"))?))
 }
 
-async fn upload(client: &Client, kind: &str, path: &Path, is_dry_run: bool, bar: &ProgressBar) -> Result<String> {
+async fn upload(client: &Client, kind: &str, path: &Path, query: &str, bar: &ProgressBar) -> Result<String> {
     let file = tokio::fs::File::open(path).await.with_context(|| format!("cannot open {}", path.display()))?;
     let metadata = file.metadata().await?;
     ensure!(!metadata.is_dir(), "{} is a folder; give a file", path.display());
@@ -59,7 +64,7 @@ async fn upload(client: &Client, kind: &str, path: &Path, is_dry_run: bool, bar:
     client.call::<serde_json::Value>(client.request(Method::GET, &["jobs"], Some("limit=1"))).await?;
     let (mut file, started) = (file, Instant::now());
     loop {
-        let response = send(client, kind, file, is_dry_run, bar).await?;
+        let response = send(client, kind, file, query, bar).await?;
         // A pipe cannot be read again.
         if !client::is_busy(&response) || started.elapsed() > OUTAGE_PATIENCE || !metadata.is_file() {
             return Ok(client::read::<JobReply>(response).await?.id);
@@ -70,18 +75,10 @@ async fn upload(client: &Client, kind: &str, path: &Path, is_dry_run: bool, bar:
     }
 }
 
-async fn send(
-    client: &Client,
-    kind: &str,
-    file: tokio::fs::File,
-    is_dry_run: bool,
-    bar: &ProgressBar,
-) -> Result<Response> {
+async fn send(client: &Client, kind: &str, file: tokio::fs::File, query: &str, bar: &ProgressBar) -> Result<Response> {
     let bar = bar.clone();
     let chunks = ReaderStream::with_capacity(file, 256 << 10).inspect_ok(move |chunk| bar.inc(chunk.len() as u64));
-    let request = client
-        .request(Method::POST, &["imports", kind], is_dry_run.then_some("dry_run=true"))
-        .body(Body::wrap_stream(chunks));
+    let request = client.request(Method::POST, &["imports", kind], Some(query)).body(Body::wrap_stream(chunks));
     request.send().await.context("the upload broke off; importing the file again is safe")
 }
 

@@ -140,6 +140,7 @@ pub async fn run(options: Options, threads: &Threads) -> Result<ExitCode> {
         () = &mut stop => return Ok(ExitCode::SUCCESS),
     };
     tracing::info!(node = server.node.cluster.name(), "listening on {scheme}://{}", server.address);
+    tracing::info!("the console is at {scheme}://{}/console/", server.address);
     #[cfg(feature = "kafka")]
     let bridge = kafka.map(|config| crate::kafka::Bridge::start(&server.node, config));
     stop.await;
@@ -161,14 +162,20 @@ pub(super) fn stop_signal() -> Result<impl Future<Output = ()>> {
     Ok(async move { _ = futures::future::select(Box::pin(terminate.recv()), Box::pin(interrupt.recv())).await })
 }
 
-async fn start(options: Options, folder: &DataFolder, threads: &Threads) -> Result<Server> {
-    let admin_key = options.key.as_deref().map(str::trim);
+pub(super) fn admin_key(given: Option<&str>) -> Result<Option<&str>> {
+    let key = given.map(str::trim);
     let is_usable = |key: &str| !key.is_empty() && key.bytes().all(|byte| byte.is_ascii_graphic());
-    ensure!(admin_key.is_none_or(is_usable), "KUPON_KEY must be printable ASCII without spaces, and not empty");
+    ensure!(key.is_none_or(is_usable), "KUPON_KEY must be printable ASCII without spaces, and not empty");
+    Ok(key)
+}
+
+async fn start(options: Options, folder: &DataFolder, threads: &Threads) -> Result<Server> {
+    let admin_key = admin_key(options.key.as_deref())?;
     ensure!(options.cluster.lease >= LEASE_MIN, "--lease must be at least {LEASE_MIN:?}");
     ensure!(CLIENT_TIMEOUTS.contains(&options.client_timeout), "--client-timeout must be from 100ms to 1h");
     let tls = options.tls_cert.as_deref().zip(options.tls_key.as_deref()).map(tls::acceptor).transpose()?;
-    let policy = Policy { connections_max: options.connections, client_timeout: options.client_timeout, tls };
+    let policy =
+        Policy { connections_max: options.connections, client_timeout: options.client_timeout, tls, is_demo: false };
     let [live, archive] = options.stores.open(options.cluster.zone.as_ref())?;
     let storage = Storage { live, archive, derived_folder: options.stores.data.join("derived") };
     let listener = listen(options.listen).with_context(|| format!("cannot listen on {}", options.listen))?;

@@ -32,11 +32,18 @@ pub struct Policy {
     pub connections_max: u32,
     pub client_timeout: Duration,
     pub tls: Option<TlsAcceptor>,
+    /// The console then has a shop, and takes a key from a link.
+    pub is_demo: bool,
 }
 
 impl Default for Policy {
     fn default() -> Self {
-        Self { connections_max: CONNECTIONS_DEFAULT, client_timeout: Duration::from_secs(30), tls: None }
+        Self {
+            connections_max: CONNECTIONS_DEFAULT,
+            client_timeout: Duration::from_secs(30),
+            tls: None,
+            is_demo: false,
+        }
     }
 }
 

@@ -1,6 +1,7 @@
 //! Stands before every route that takes a key: who is calling, may they, and how did it go.
 
 use super::body::discard;
+use super::grants::{self, Roles};
 use super::observe::PROMETHEUS;
 use super::problem::Problem;
 use super::shed::Sheddable;
@@ -17,72 +18,6 @@ use tracing::Instrument;
 
 const USUAL_STATUSES: [StatusCode; 3] = [StatusCode::OK, StatusCode::CREATED, StatusCode::TOO_MANY_REQUESTS];
 
-const CRM: u8 = 1;
-const STOREFRONT: u8 = 2;
-const SELLER: u8 = 4;
-
-/// A route that is not here is admin-only. Handlers confine a seller to its own things.
-const GRANTS: &[(&str, &str, u8)] = &[
-    ("GET", "/metrics", CRM | STOREFRONT | SELLER),
-    ("GET", "/v1/groups", CRM | SELLER),
-    ("GET PUT PATCH", "/v1/groups/{id}", CRM | SELLER),
-    ("GET", "/v1/coupon-types", CRM | SELLER),
-    ("GET PUT PATCH", "/v1/coupon-types/{id}", CRM | SELLER),
-    ("POST", "/v1/coupon-types/{id}/coupons", CRM),
-    ("GET", "/v1/users/{user}/coupons", CRM | STOREFRONT),
-    ("POST", "/v1/users/{user}/basket", STOREFRONT),
-    ("GET PUT", "/v1/users/{user}/orders/{id}", STOREFRONT),
-    ("POST", "/v1/users/{user}/orders/{id}/confirm", STOREFRONT),
-    ("POST", "/v1/users/{user}/orders/{id}/cancel", STOREFRONT),
-    ("PUT", "/v1/users/{user}/orders/{id}/refunds/{refund}", STOREFRONT),
-    ("GET", "/v1/products/{id}", CRM | STOREFRONT | SELLER),
-    ("PUT DELETE", "/v1/products/{id}", SELLER),
-    ("GET", "/v1/products/{id}/coupon-types", CRM | STOREFRONT | SELLER),
-    ("GET", "/v1/coupon-types/{id}/products", CRM | STOREFRONT | SELLER),
-    ("POST", "/v1/purchases", STOREFRONT),
-    ("GET", "/v1/top-sellers", CRM | STOREFRONT),
-    ("POST", "/v1/users/{user}/coupons", STOREFRONT),
-    ("GET", "/v1/collectable", CRM | STOREFRONT | SELLER),
-    ("GET", "/v1/wheels", CRM),
-    ("GET", "/v1/wheels/{id}", CRM | STOREFRONT),
-    ("PUT", "/v1/wheels/{id}", CRM),
-    ("PUT", "/v1/users/{user}/wheels/{id}/spins/{spin}", STOREFRONT),
-    ("PUT DELETE", "/v1/users/{user}/relations/{kind}/{target}", CRM | STOREFRONT),
-    ("GET", "/v1/users/{user}/relations/{kind}", CRM | STOREFRONT),
-    ("GET", "/v1/relations/{kind}/{target}", CRM),
-    ("GET", "/v1/demands", CRM | SELLER),
-    ("GET PUT PATCH", "/v1/demands/{id}", CRM | SELLER),
-    ("POST", "/v1/demands/{id}/approve", CRM),
-    ("POST", "/v1/demands/{id}/reject", CRM),
-    ("GET", "/v1/statistics", CRM | SELLER),
-    ("GET", "/v1/sellers/{id}/recommendation", CRM | SELLER),
-    ("GET", "/v1/recipes", CRM),
-    ("GET PUT DELETE", "/v1/recipes/{id}", CRM),
-    ("POST", "/v1/recipes/{id}/preview", CRM),
-    ("GET", "/v1/recipes/{id}/results", CRM),
-    ("GET PUT", "/v1/fatigue", CRM),
-    ("GET", "/v1/events", CRM),
-    ("GET PUT", "/v1/events/{id}", CRM),
-    ("GET", "/v1/events/{id}/users/{user}", CRM),
-    ("GET", "/v1/users/{user}/messages", CRM | STOREFRONT),
-    ("POST", "/v1/users/{user}/messages/{id}/click", STOREFRONT),
-    ("GET", "/v1/users/{user}/outcomes", CRM),
-    ("GET", "/v1/capture-rules", CRM),
-    ("GET", "/v1/capture-rules/{id}", CRM),
-    ("POST", "/v1/request-log", STOREFRONT),
-    ("GET", "/v1/deliveries", STOREFRONT | SELLER),
-    ("GET", "/v1/deliveries/{no}", STOREFRONT | SELLER),
-    ("POST", "/v1/imports/{kind}", CRM | SELLER),
-    ("GET", "/v1/jobs", CRM | SELLER),
-    ("GET", "/v1/jobs/{id}", CRM | SELLER),
-    ("GET", "/v1/jobs/{id}/errors", CRM | SELLER),
-    ("GET", "/v1/ledger", SELLER),
-    ("GET", "/v1/sellers/{id}/statement", SELLER),
-    ("GET", "/v1/audit", CRM),
-    ("POST", "/v1/coupon-types/{id}/revoke", CRM),
-    ("POST", "/v1/jobs/{id}/cancel", CRM | SELLER),
-];
-
 pub struct Guard {
     node: Node,
     routes: HashMap<String, Vec<Route>>,
@@ -91,7 +26,7 @@ pub struct Guard {
 struct Route {
     method: Method,
     path: String,
-    granted: u8,
+    granted: Roles,
     takes_query: bool,
     sheddable: Option<Sheddable>,
     /// Both are registered on first use, so that what never happens stays out of the scrape.
@@ -105,13 +40,11 @@ impl Guard {
         LazyLock::force(&PROMETHEUS);
         let mut guard = Self { node, routes: HashMap::default() };
         for (method, path, takes_query) in routes {
-            let grant =
-                GRANTS.iter().find(|(methods, granted, _)| *granted == path && methods.contains(method.as_str()));
             let route = Route {
                 sheddable: Sheddable::of(&method, &path),
+                granted: grants::of(&method, &path),
                 method,
                 path: path.clone(),
-                granted: grant.map_or(0, |grant| grant.2),
                 takes_query,
                 latency: OnceLock::new(),
                 usual_counters: Default::default(),
@@ -141,13 +74,7 @@ impl Guard {
             let detail = format!("this key's rate limit is {rate} a second; send this again shortly");
             return Err(Problem::new(StatusCode::TOO_MANY_REQUESTS, "rate_limited", detail));
         }
-        let bit = match admission.role {
-            Role::Admin => return Ok(admission),
-            Role::Crm => CRM,
-            Role::Storefront => STOREFRONT,
-            Role::Seller(_) => SELLER,
-        };
-        if route.granted & bit == 0 {
+        if !route.granted.admit(&admission.role) {
             let (role, Route { method, path, .. }) = (admission.role.name(), route);
             return Err(Problem::forbidden(format!("a {role} key may not {method} {path}")));
         }
@@ -171,9 +98,12 @@ impl Route {
         metrics::counter!("kupon_http_requests_total", "method" => method, "route" => route, "status" => status)
     }
 
-    fn record(&self, status: StatusCode, started: Instant) {
+    fn record(&self, node: &Node, status: StatusCode, started: Instant) {
+        let took = started.elapsed();
+        let has_failed = status.is_server_error() || status == StatusCode::TOO_MANY_REQUESTS;
+        node.traffic.note(self.sheddable.map(Sheddable::into), took, has_failed);
         let register = || metrics::histogram!("kupon_http_request_seconds", "method" => self.method.to_string(), "route" => self.path.clone());
-        self.latency.get_or_init(register).record(started.elapsed());
+        self.latency.get_or_init(register).record(took);
         match USUAL_STATUSES.iter().position(|usual| *usual == status) {
             Some(usual) => self.usual_counters[usual].get_or_init(|| self.counter(status)).increment(1),
             None => self.counter(status).increment(1),
@@ -196,7 +126,7 @@ pub async fn check(State(guard): State<Arc<Guard>>, mut request: Request, next: 
     };
     if let Some(refusal) = route.sheddable.and_then(Sheddable::refusal) {
         discard(request.into_body());
-        route.record(refusal.status(), started);
+        route.record(&guard.node, refusal.status(), started);
         return refusal;
     }
     let span = tracing::debug_span!(
@@ -220,7 +150,7 @@ pub async fn check(State(guard): State<Arc<Guard>>, mut request: Request, next: 
             refusal.into_response()
         }
     };
-    route.record(response.status(), started);
+    route.record(&guard.node, response.status(), started);
     tracing::debug!(parent: &span, status = response.status().as_u16(), took = ?started.elapsed(), "answered");
     response
 }

@@ -2,6 +2,7 @@
 
 pub mod body;
 pub mod connections;
+pub mod grants;
 pub mod guard;
 pub mod input;
 pub mod observe;

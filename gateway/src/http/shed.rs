@@ -4,7 +4,7 @@ use super::problem::Problem;
 use axum::http::{HeaderMap, Method, StatusCode};
 use axum::response::{IntoResponse, Response};
 use bytes::Bytes;
-use kupon_actors::Error;
+use kupon_actors::{Error, Timed};
 use std::cell::Cell;
 use std::sync::LazyLock;
 use tokio::runtime::Handle;
@@ -24,6 +24,15 @@ const CREDIT_BEFORE_ORDERS: u32 = 16 * CREDIT_A_REFUSAL;
 pub enum Sheddable {
     Basket,
     Order,
+}
+
+impl From<Sheddable> for Timed {
+    fn from(request: Sheddable) -> Self {
+        match request {
+            Sheddable::Basket => Self::Basket,
+            Sheddable::Order => Self::Order,
+        }
+    }
 }
 
 impl Sheddable {

@@ -6,14 +6,16 @@ use serde_json::json;
 
 /// Every route that takes a key, with the roles beside admin that may call it as it stands.
 const ROLES: &[(&str, &str)] = &[
-    ("GET /metrics", "crm storefront seller"),
+    ("GET /metrics", "crm storefront seller support"),
+    ("GET /v1/me", "crm storefront seller support"),
     ("GET /v1/cluster", ""),
+    ("GET /v1/cluster/traffic", ""),
     ("POST /v1/cluster/nodes/{name}/drain", ""),
     ("POST /v1/cluster/nodes/{name}/undrain", ""),
     ("POST /v1/cluster/rebalance", ""),
     ("POST /v1/cluster/shards/{n}/move", ""),
     ("GET /v1/coupon-types", "crm seller"),
-    ("GET /v1/coupon-types/{id}", "crm seller"),
+    ("GET /v1/coupon-types/{id}", "crm seller support"),
     ("PATCH /v1/coupon-types/{id}", "crm seller"),
     ("PUT /v1/coupon-types/{id}", "crm seller"),
     ("POST /v1/coupon-types/{id}/coupons", "crm"),
@@ -30,11 +32,11 @@ const ROLES: &[(&str, &str)] = &[
     ("PATCH /v1/keys/{id}", ""),
     ("DELETE /v1/keys/{id}", ""),
     ("GET /v1/ledger", "seller"),
-    ("GET /v1/products/{id}", "crm storefront seller"),
+    ("GET /v1/products/{id}", "crm storefront seller support"),
     ("PUT /v1/products/{id}", "seller"),
     ("DELETE /v1/products/{id}", "seller"),
-    ("GET /v1/products/{id}/coupon-types", "crm storefront seller"),
-    ("GET /v1/coupon-types/{id}/products", "crm storefront seller"),
+    ("GET /v1/products/{id}/coupon-types", "crm storefront seller support"),
+    ("GET /v1/coupon-types/{id}/products", "crm storefront seller support"),
     ("POST /v1/purchases", "storefront"),
     ("GET /v1/top-sellers", "crm storefront"),
     ("GET /v1/top-sellers/settings", ""),
@@ -57,9 +59,11 @@ const ROLES: &[(&str, &str)] = &[
     ("POST /v1/demands/{id}/reject", "crm"),
     ("GET /v1/statistics", "crm seller"),
     ("GET /v1/sellers/{id}/recommendation", "crm seller"),
-    ("POST /v1/users/{user}/basket", "storefront"),
-    ("GET /v1/users/{user}/coupons", "crm storefront"),
-    ("GET /v1/users/{user}/orders/{id}", "storefront"),
+    ("POST /v1/sellers/{id}/preview", "crm seller"),
+    ("GET /v1/users/{user}/orders", "storefront support"),
+    ("POST /v1/users/{user}/basket", "storefront support"),
+    ("GET /v1/users/{user}/coupons", "crm storefront support"),
+    ("GET /v1/users/{user}/orders/{id}", "storefront support"),
     ("PUT /v1/users/{user}/orders/{id}", "storefront"),
     ("POST /v1/users/{user}/orders/{id}/cancel", "storefront"),
     ("POST /v1/users/{user}/orders/{id}/confirm", "storefront"),
@@ -68,7 +72,7 @@ const ROLES: &[(&str, &str)] = &[
     ("GET /v1/recipes/{id}/results", "crm"),
     ("GET /v1/events", "crm"),
     ("GET /v1/events/{id}/users/{user}", "crm"),
-    ("GET /v1/users/{user}/outcomes", "crm"),
+    ("GET /v1/users/{user}/outcomes", "crm support"),
     ("GET /v1/capture-rules", "crm"),
     ("GET /v1/recipes/{id}", "crm"),
     ("PUT /v1/recipes/{id}", "crm"),
@@ -82,7 +86,7 @@ const ROLES: &[(&str, &str)] = &[
     ("PUT /v1/events/{id}", "crm"),
     ("POST /v1/recipes/{id}/preview", "crm"),
     ("POST /v1/request-log", "storefront"),
-    ("GET /v1/users/{user}/messages", "crm storefront"),
+    ("GET /v1/users/{user}/messages", "crm storefront support"),
     ("POST /v1/users/{user}/messages/{id}/click", "storefront"),
     ("GET /v1/webhooks", ""),
     ("GET /v1/webhooks/{id}", ""),
@@ -103,8 +107,8 @@ const ROLES: &[(&str, &str)] = &[
     ("GET /v1/kafka/topics/{id}/dead-letters", ""),
     ("POST /v1/kafka/topics/{id}/dead-letters/replay", ""),
     ("DELETE /v1/kafka/topics/{id}/dead-letters/{letter}", ""),
-    ("GET /v1/deliveries", "seller"),
-    ("GET /v1/deliveries/{no}", "storefront seller"),
+    ("GET /v1/deliveries", "seller support"),
+    ("GET /v1/deliveries/{no}", "storefront seller support"),
     ("GET /v1/sellers/{id}/statement", "seller"),
     ("GET /v1/audit", "crm"),
     ("POST /v1/coupon-types/{id}/revoke", "crm"),
@@ -129,7 +133,7 @@ async fn every_route_needs_a_key_of_a_granted_role() {
     assert_eq!(documented, listed, "each route needs a line in ROLES");
 
     let mut callers = Vec::new();
-    for role in ["crm", "storefront", "seller"] {
+    for role in ["crm", "storefront", "seller", "support"] {
         callers
             .push((role, node.as_role(json!({"role": role, "seller_id": (role == "seller").then_some("id")})).await));
     }
@@ -143,7 +147,7 @@ async fn every_route_needs_a_key_of_a_granted_role() {
             assert_eq!(call(api).await.status != 403, granted.contains(role), "{role}: {route}");
         }
     }
-    for open in ["/healthz", "/readyz"] {
+    for open in ["/healthz", "/readyz", "/console/"] {
         node.with_key(None).get(open).await.is(200);
     }
 }

@@ -123,7 +123,7 @@ async fn a_wheel_gives_exactly_its_stock_and_a_repeat_gives_the_same_prize() {
     assert!(matches!(won, [20, 20..=110, _]), "{won:?}");
     nodes[2].get("/v1/wheels/w").await.has(json!({"prizes": won.map(|won| json!({"won": won}))}));
     let shop = nodes[0].as_role(json!({"role": "storefront"})).await;
-    assert_eq!(shop.get("/v1/wheels/w").await.body["prizes"][0], json!({"type": "rare"}));
+    assert_eq!(shop.get("/v1/wheels/w").await.body["prizes"][0], json!({"type": "rare", "name": "Coupon"}));
 }
 
 #[tokio::test]

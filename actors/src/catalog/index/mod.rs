@@ -7,19 +7,18 @@ mod scan;
 mod segment;
 
 pub use order::ProductSort;
-pub use query::ProductFilter;
+pub use query::{Offered, ProductFilter};
 pub use scan::Facets;
 
 use super::ProductRecord;
 use super::products::{PRODUCT_CHANGES, ProductChange};
 use crate::search::{self, Indexed, Searchable};
-use crate::{Error, Listing, Node, PageRequest, TypeEntry, layout};
+use crate::{Error, Listing, Node, PageRequest, layout};
 use documents::FIELDS;
 use kupon_domain::{Id, catalog::Product, coupon_type::Attribute};
 use kupon_store::{KeyRange, StoreError, log::Log, record::decode};
 use order::Place;
 use segment::Snapshot;
-use std::sync::Arc;
 use tantivy::{Searcher, TantivyDocument, Term, schema::Schema};
 
 pub(crate) struct ProductIndex;
@@ -84,7 +83,7 @@ pub struct ProductPage {
 impl Node {
     pub async fn products_of_type(
         &self,
-        entry: Arc<TypeEntry>,
+        offered: Offered,
         filter: ProductFilter,
         sort: ProductSort,
         page: &PageRequest,
@@ -97,7 +96,7 @@ impl Node {
             stale |= self.catalog.ranking.check().await?;
         }
         let node = self.clone();
-        let page = index.search(move |snapshot| snapshot.search(&node.catalog, &entry, &filter, sort, after, limit));
+        let page = index.search(move |snapshot| snapshot.search(&node.catalog, &offered, &filter, sort, after, limit));
         Ok(ProductPage { stale, ..page.await? })
     }
 }

@@ -4,10 +4,10 @@ use super::documents::FIELDS;
 use super::segment::Segment;
 use crate::TypeEntry;
 use crate::search::{matching, word_queries};
-use kupon_domain::coupon_type::Attribute;
+use kupon_domain::coupon_type::{Attribute, CouponType};
 use kupon_domain::{Id, Money};
 use roaring::RoaringBitmap;
-use std::{cell::OnceCell, ops::RangeInclusive};
+use std::{cell::OnceCell, ops::RangeInclusive, sync::Arc};
 use tantivy::query::{BooleanQuery, EnableScoring, Query, TermQuery, TermSetQuery, Weight};
 use tantivy::{Term, schema::IndexRecordOption};
 
@@ -24,8 +24,24 @@ pub struct ProductFilter {
     pub text: Option<String>,
 }
 
+/// The terms whose products are wanted.
+#[derive(Clone)]
+pub enum Offered {
+    Stored(Arc<TypeEntry>),
+    Draft(Arc<CouponType>),
+}
+
+impl Offered {
+    pub fn terms(&self) -> &CouponType {
+        match self {
+            Self::Stored(entry) => &entry.terms,
+            Self::Draft(terms) => terms,
+        }
+    }
+}
+
 pub(super) struct Selection<'a> {
-    entry: &'a TypeEntry,
+    offered: &'a Offered,
     /// What the type takes in, and what it leaves out of that. Made only if a segment needs them.
     sides: OnceCell<[Option<Box<dyn Weight>>; 2]>,
     filter: Option<Box<dyn Weight>>,
@@ -52,16 +68,16 @@ fn all_of(mut queries: Vec<Box<dyn Query>>) -> tantivy::Result<Option<Box<dyn We
 }
 
 impl<'a> Selection<'a> {
-    pub fn new(entry: &'a TypeEntry, filter: &ProductFilter) -> tantivy::Result<Self> {
+    pub fn new(offered: &'a Offered, filter: &ProductFilter) -> tantivy::Result<Self> {
         let named = [(Attribute::Category, filter.category.as_slice()), (Attribute::Brand, filter.brand.as_slice())];
         let named = named.into_iter().filter(|(_, ids)| !ids.is_empty()).map(terms_of).map(any_of);
         let text =
             filter.text.iter().filter(|text| !text.trim().is_empty()).flat_map(|text| word_queries(FIELDS.words, text));
-        let bounds = entry.terms.spec().unit_price.unwrap_or_default();
+        let bounds = offered.terms().spec().unit_price.unwrap_or_default();
         let least = bounds.min.max(filter.min_price).map_or(0, |price| price.0);
         let most = bounds.max.into_iter().chain(filter.max_price).min().map_or(u64::MAX, |price| price.0);
         Ok(Self {
-            entry,
+            offered,
             sides: OnceCell::new(),
             filter: all_of(named.chain(text.map(|(_, query)| query)).collect())?,
             prices: least..=most,
@@ -72,7 +88,7 @@ impl<'a> Selection<'a> {
         if let Some(sides) = self.sides.get() {
             return Ok(sides);
         }
-        let (terms, spec) = (&self.entry.terms, self.entry.terms.spec());
+        let (terms, spec) = (self.offered.terms(), self.offered.terms().spec());
         let taken = terms.required_ids().map(terms_of).chain([vec![FIELDS.priced_in(spec.currency)]]);
         let excluded: Vec<_> = terms.excluded_ids().flat_map(terms_of).collect();
         let left_out = [excluded, spec.exclude_on_sale.iter().map(|_| FIELDS.on_sale()).collect()].concat();
@@ -88,11 +104,13 @@ impl<'a> Selection<'a> {
     }
 
     pub fn documents(&self, segment: &Segment) -> tantivy::Result<RoaringBitmap> {
-        let terms = &self.entry.terms;
+        let terms = self.offered.terms();
         let listed_ids: usize = terms.required_ids().chain(terms.excluded_ids()).map(|(_, ids)| ids.len()).sum();
-        let mut documents = match listed_ids > LISTED_IDS_UNCACHED_MAX {
-            true => segment.remembering(self.entry, || self.listed(segment))?,
-            false => self.listed(segment)?,
+        let mut documents = match self.offered {
+            Offered::Stored(entry) if listed_ids > LISTED_IDS_UNCACHED_MAX => {
+                segment.remembering(entry, || self.listed(segment))?
+            }
+            _ => self.listed(segment)?,
         };
         if let Some(filter) = self.filter.as_deref().filter(|_| !documents.is_empty()) {
             documents &= matching(filter, &segment.reader)?;

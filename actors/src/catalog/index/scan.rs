@@ -3,10 +3,10 @@
 use super::ProductPage;
 use super::documents::FIELDS;
 use super::order::{Hit, Leaders, Place, ProductSort, Ties};
-use super::query::{ProductFilter, Selection};
+use super::query::{Offered, ProductFilter, Selection};
 use super::segment::{Columns, Snapshot};
+use crate::Listing;
 use crate::catalog::Catalog;
-use crate::{Listing, TypeEntry};
 use foldhash::HashMap;
 use kupon_domain::Id;
 use roaring::RoaringBitmap;
@@ -137,13 +137,13 @@ impl Snapshot {
     pub(super) fn search(
         &self,
         catalog: &Catalog,
-        entry: &TypeEntry,
+        offered: &Offered,
         filter: &ProductFilter,
         sort: ProductSort,
         after: Option<Place>,
         limit: usize,
     ) -> tantivy::Result<ProductPage> {
-        let (selection, mut counts, mut found) = (Selection::new(entry, filter)?, Counts::default(), Vec::new());
+        let (selection, mut counts, mut found) = (Selection::new(offered, filter)?, Counts::default(), Vec::new());
         for segment in &self.segments {
             let docs = priced_within(&selection.documents(segment)?, &segment.columns.prices, &selection.prices);
             if !docs.is_empty() {

@@ -1,15 +1,16 @@
 //! A type's products, and a product's types.
 
 use crate::api::Result;
+use crate::http::body::JsonBody;
 use crate::http::guard::check_owner;
 use crate::http::input::{Ids, Query, QueryInstant};
 use crate::http::paging::{self, Page};
 use axum::response::{IntoResponse, Response};
 use axum::{Extension, Json, extract::State};
-use kupon_actors::{Facets, Listing, Node, ProductFilter, ProductSort, Role};
+use kupon_actors::{Facets, Listing, Node, Offered, ProductFilter, ProductSort, Role};
 use kupon_domain::catalog::Product;
 use kupon_domain::coupon_type::{CouponType, Offer};
-use kupon_domain::{Id, Money};
+use kupon_domain::{Id, Money, demand::DemandTerms};
 use serde::{Deserialize, Serialize};
 use utoipa::{IntoParams, ToSchema};
 
@@ -62,13 +63,43 @@ pub async fn list_products_of_type(
     Ids([id]): Ids<1>,
     Query(query): Query<ProductQuery>,
 ) -> Result<Json<ProductList>> {
-    let ProductQuery { category, brand, min_price, max_price, q, sort, limit, cursor } = query;
-    let (page, entry) = (paging::request(limit, cursor.as_deref())?, node.known_type(&id).await?);
+    let entry = node.known_type(&id).await?;
     check_owner(&role, entry.terms.seller())?;
+    list_products(&node, Offered::Stored(entry), query).await
+}
+
+#[derive(Deserialize, ToSchema)]
+#[serde(deny_unknown_fields, expecting = "an object with terms")]
+pub struct DemandDraft {
+    /// As in a demand.
+    #[schema(value_type = Object)]
+    terms: serde_json::Value,
+}
+
+/// The products that a demand with these terms would list. It checks the terms, and stores nothing.
+#[utoipa::path(
+    post, path = "/v1/sellers/{id}/preview", tag = "demands", params(("id" = String, Path), ProductQuery), request_body = DemandDraft,
+    responses((status = 200, description = "A page of products", body = ProductList)),
+)]
+pub async fn preview_demand(
+    State(node): State<Node>,
+    Extension(role): Extension<Role>,
+    Ids([seller]): Ids<1>,
+    Query(query): Query<ProductQuery>,
+    body: JsonBody<16>,
+) -> Result<Json<ProductList>> {
+    check_owner(&role, Some(&seller))?;
+    let (_, terms) = body.parse_into(move |draft: DemandDraft| DemandTerms::new(draft.terms, &seller)).await?;
+    list_products(&node, Offered::Draft(terms.into()), query).await
+}
+
+async fn list_products(node: &Node, offered: Offered, query: ProductQuery) -> Result<Json<ProductList>> {
+    let ProductQuery { category, brand, min_price, max_price, q, sort, limit, cursor } = query;
+    let page = paging::request(limit, cursor.as_deref())?;
     let filter = ProductFilter { category, brand, min_price, max_price, text: q };
-    let found = node.products_of_type(entry.clone(), filter, sort.unwrap_or_default(), &page).await?;
+    let found = node.products_of_type(offered.clone(), filter, sort.unwrap_or_default(), &page).await?;
     let listed =
-        found.products.map(|product| ListedProduct { price_after: product.price_after(&entry.terms), product });
+        found.products.map(|product| ListedProduct { price_after: product.price_after(offered.terms()), product });
     let Page { items, next } = listed.into();
     Ok(Json(ProductList { items, next, total: found.total, facets: found.facets, stale: found.stale.then_some(true) }))
 }

@@ -25,7 +25,7 @@ pub struct PreviewRequest {
 }
 
 #[derive(Serialize, ToSchema)]
-#[schema(as = Preview)]
+#[schema(as = RecipePreview)]
 pub struct PreviewReply {
     audience: u64,
     /// False if the counts are scaled up from `sampled` users.

@@ -1,0 +1,170 @@
+//! The last minutes of requests, latencies and cache hits: kept by each node, and added up for the cluster.
+
+use crate::call::{Call, Reply};
+use crate::status::STATUS_PATIENCE;
+use crate::{Node, NodeReport};
+use futures::future::join_all;
+use parking_lot::Mutex;
+use serde::{Deserialize, Serialize};
+use std::collections::{BTreeMap, VecDeque};
+use std::sync::atomic::{AtomicU32, Ordering::Relaxed};
+use std::time::Duration;
+use tokio::time::Instant;
+
+const SAMPLES_KEPT: usize = 300;
+/// So a quantile is less than a fifth above the truth.
+const BUCKETS_A_DOUBLING: f32 = 4.0;
+/// From 1 µs to 14 s.
+const BUCKETS: usize = 96;
+
+#[derive(Clone, Copy)]
+pub enum Timed {
+    Basket,
+    Order,
+}
+
+/// Counts by bucket.
+#[derive(Debug, Clone, Default, Serialize, Deserialize)]
+pub struct Latencies(BTreeMap<u8, u32>);
+
+/// What happened in one `SAMPLE_INTERVAL`.
+#[derive(Debug, Clone, Default, Serialize, Deserialize)]
+pub struct Sample {
+    pub baskets: Latencies,
+    pub orders: Latencies,
+    pub others: u32,
+    /// Of all three kinds, those answered with a 429 or a 5xx.
+    pub failures: u32,
+    pub cache_hits: u64,
+    pub cache_misses: u64,
+    pub cached_wallets: usize,
+}
+
+pub struct Traffic {
+    timed: [[AtomicU32; BUCKETS]; 2],
+    others: AtomicU32,
+    failures: AtomicU32,
+    history: Mutex<History>,
+}
+
+#[derive(Default)]
+struct History {
+    /// Newest first.
+    samples: VecDeque<Sample>,
+    cache_hits: u64,
+    cache_misses: u64,
+}
+
+impl Latencies {
+    pub fn count(&self) -> u32 {
+        self.0.values().sum()
+    }
+
+    /// The upper end of the bucket that holds it. `None` without requests.
+    pub fn quantile(&self, share: f64) -> Option<Duration> {
+        let (rank, mut seen) = (share * f64::from(self.count()), 0);
+        let (&bucket, _) = self.0.iter().find(|(_, count)| {
+            seen += **count;
+            f64::from(seen) >= rank
+        })?;
+        Some(Duration::from_micros((f32::from(bucket) / BUCKETS_A_DOUBLING).exp2().ceil() as u64))
+    }
+
+    fn add(&mut self, other: &Self) {
+        other.0.iter().for_each(|(bucket, count)| *self.0.entry(*bucket).or_default() += count);
+    }
+}
+
+impl Sample {
+    /// The wallets in the cache are a level, so they add up over nodes but not over time.
+    pub fn add_counts(&mut self, other: &Self) {
+        self.baskets.add(&other.baskets);
+        self.orders.add(&other.orders);
+        self.others += other.others;
+        self.failures += other.failures;
+        self.cache_hits += other.cache_hits;
+        self.cache_misses += other.cache_misses;
+    }
+}
+
+impl Default for Traffic {
+    fn default() -> Self {
+        let (others, failures, history) = Default::default();
+        Self { timed: [const { [const { AtomicU32::new(0) }; BUCKETS] }; 2], others, failures, history }
+    }
+}
+
+impl Traffic {
+    pub fn note(&self, request: Option<Timed>, took: Duration, has_failed: bool) {
+        let bucket = || ((took.as_micros() as f32).log2() * BUCKETS_A_DOUBLING).ceil() as usize;
+        request.map_or(&self.others, |it| &self.timed[it as usize][bucket().min(BUCKETS - 1)]).fetch_add(1, Relaxed);
+        if has_failed {
+            self.failures.fetch_add(1, Relaxed);
+        }
+    }
+
+    pub(crate) fn sample(&self, report: &NodeReport) {
+        let [baskets, orders] = self.timed.each_ref().map(|buckets| {
+            let counts = (0..).zip(buckets.iter().map(|count| count.swap(0, Relaxed)));
+            Latencies(counts.filter(|(_, count)| *count > 0).collect())
+        });
+        let history = &mut *self.history.lock();
+        history.samples.truncate(SAMPLES_KEPT - 1);
+        history.samples.push_front(Sample {
+            baskets,
+            orders,
+            others: self.others.swap(0, Relaxed),
+            failures: self.failures.swap(0, Relaxed),
+            cache_hits: report.cache_hits - std::mem::replace(&mut history.cache_hits, report.cache_hits),
+            cache_misses: report.cache_misses - std::mem::replace(&mut history.cache_misses, report.cache_misses),
+            cached_wallets: report.shards.iter().map(|shard| shard.wallets).sum(),
+        });
+    }
+
+    pub(crate) fn samples(&self) -> Vec<Sample> {
+        self.history.lock().samples.iter().cloned().collect()
+    }
+}
+
+impl Node {
+    /// Newest first, with the nodes that did not answer. Samples pair up by their age, so clocks need not agree.
+    pub async fn cluster_traffic(&self) -> (Vec<Sample>, Vec<String>) {
+        let (view, deadline) = (self.cluster.view().clone(), Instant::now() + STATUS_PATIENCE);
+        let peers = Vec::from_iter(view.members.iter().filter(|member| member.name != self.cluster.name()));
+        let replies = join_all(peers.iter().map(|peer| self.call_peer(peer, &Call::Traffic, deadline))).await;
+        let (mut sums, mut silent) = (self.traffic.samples(), Vec::new());
+        for (peer, reply) in peers.into_iter().zip(replies) {
+            let Ok(Reply::Traffic(samples)) = reply else {
+                silent.push(peer.name.clone());
+                continue;
+            };
+            sums.resize_with(sums.len().max(samples.len()), Sample::default);
+            for (sum, sample) in sums.iter_mut().zip(samples) {
+                sum.add_counts(&sample);
+                sum.cached_wallets += sample.cached_wallets;
+            }
+        }
+        (sums, silent)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_quantile_is_never_below_the_truth_nor_a_fifth_above_it() {
+        let (log_lag, shards, hot_groups) = Default::default();
+        let report = NodeReport { shards, cache_hits: 0, cache_misses: 0, has_lease: true, log_lag, hot_groups };
+        for step in [1, 7, 130, 9_000] {
+            let traffic = Traffic::default();
+            (1..=1_000).for_each(|nth| traffic.note(Some(Timed::Order), Duration::from_micros(nth * step), false));
+            traffic.sample(&report);
+            let Sample { baskets, orders, .. } = traffic.samples().remove(0);
+            assert_eq!((baskets.quantile(0.5), orders.count()), (None, 1_000));
+            for (share, truth) in [(0.5, 500 * step), (0.99, 990 * step)] {
+                assert!((truth..truth * 6 / 5).contains(&(orders.quantile(share).unwrap().as_micros() as u64)));
+            }
+        }
+    }
+}

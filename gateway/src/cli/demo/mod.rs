@@ -1,0 +1,95 @@
+//! `kupon demo`: a throwaway cluster in one process, filled and exercised through its own API.
+
+mod campaigns;
+mod history;
+mod market;
+mod parcels;
+mod tour;
+mod traffic;
+
+use super::client::{Client, Connection};
+use super::{serve, threads::Threads};
+use crate::{Policy, Server, listen};
+use anstream::println;
+use anyhow::{Context, Result};
+use futures::future::{join_all, try_join_all};
+use kupon_actors::{Clock, Node, Secret, Settings, Storage};
+use kupon_cluster::{Config, Peering};
+use market::Market;
+use std::net::{Ipv4Addr, SocketAddr};
+use std::{path::Path, process::ExitCode, time::Duration};
+
+const SHARDS: u16 = 36;
+/// Nobody waits for a dead node here, and a busy laptop should not lose one.
+const LEASE: Duration = Duration::from_secs(15);
+
+#[derive(clap::Args)]
+pub struct Options {
+    /// The address of the HTTP API and the console
+    #[arg(long, env = "KUPON_LISTEN", default_value = "127.0.0.1:7340", value_parser = super::socket_address)]
+    listen: SocketAddr,
+    /// The admin key [default: a new one]
+    #[arg(long, env = "KUPON_KEY", hide_env_values = true)]
+    key: Option<String>,
+    /// How many nodes to run in this process, so that there are shards to move
+    #[arg(long, env = "KUPON_NODES", default_value_t = 3, value_parser = clap::value_parser!(u8).range(1..=6))]
+    nodes: u8,
+}
+
+pub async fn run(options: Options, threads: &Threads) -> Result<ExitCode> {
+    super::logging::start("warn,tantivy=error", false)?;
+    let (stop, folder) = (serve::stop_signal()?, tempfile::tempdir()?);
+    let listener =
+        listen(options.listen).with_context(|| format!("cannot listen on {}; try --listen", options.listen))?;
+    let key = serve::admin_key(options.key.as_deref())?.map_or_else(Secret::generate, |key| Secret(key.into()));
+    let mut settings = Settings {
+        admin_key: Some(key.clone()),
+        clock: Clock::behind(history::LENGTH),
+        bulk_runtime: Some(threads.bulk.handle().clone()),
+        ..Settings::default()
+    };
+    // The history passes in seconds, and no reader may fall off the log meanwhile.
+    settings.log_caps.age += history::LENGTH;
+    let mut nodes = start_nodes(options.nodes, folder.path(), &settings, threads).await?;
+    let server = Server::start_with(nodes.remove(0), listener, Policy { is_demo: true, ..Policy::default() })?;
+    let outcome = tokio::select! {
+        outcome = play(server.address, &key, settings.clock) => outcome,
+        () = stop => Ok(()),
+    };
+    tokio::join!(server.halt(), join_all(nodes.iter().map(Node::halt)));
+    outcome.map(|()| ExitCode::SUCCESS)
+}
+
+async fn start_nodes(count: u8, folder: &Path, settings: &Settings, threads: &Threads) -> Result<Vec<Node>> {
+    std::sync::LazyLock::force(&crate::http::observe::PROMETHEUS);
+    let open = |name| kupon_store::embedded::open(&folder.join(name), &Default::default());
+    let (live, archive) = (open("live")?, open("archive")?);
+    let start = async |letter| {
+        let (name, listener) = (format!("node-{letter}"), listen((Ipv4Addr::LOCALHOST, 0).into())?);
+        let storage = Storage { live: live.clone(), archive: archive.clone(), derived_folder: folder.join(&name) };
+        let peering = (count > 1).then_some(Peering { address: listener.local_addr()?.to_string(), listener });
+        let config = Config { shards: Some(SHARDS), lease_duration: LEASE, peering, ..Config::alone(&name) };
+        Ok(threads.actors.spawn(Node::start(storage, config, settings.clone())).await??)
+    };
+    try_join_all(('a'..).take(count.into()).map(start)).await
+}
+
+/// Ends only by a failure.
+async fn play(mut address: SocketAddr, key: &Secret, clock: Clock) -> Result<()> {
+    if address.ip().is_unspecified() {
+        address.set_ip(Ipv4Addr::LOCALHOST.into());
+    }
+    let url = format!("http://{address}");
+    let market = Market::new(Client::new(Connection { url: url.parse()?, key: Some(key.0.clone()) })?, clock)?;
+    println!("Opening a marketplace, and playing its first {} days…", history::DAYS);
+    history::play(&market).await?;
+    tour::show_basket(&market).await?;
+    tour::race(&market).await?;
+    let fragment = form_urlencoded::Serializer::new(String::new()).append_pair("key", &key.0).finish();
+    println!("\nOpen the console and the shop. This link signs you in:\n\n  {url}/console/#{fragment}\n");
+    println!("Kupon is listening on {url}. Ctrl-C stops it and deletes the demo's data. For the API:\n");
+    println!("  export KUPON_URL={url} KUPON_KEY='{}'", key.0.replace('\'', r"'\''"));
+    println!("  curl -H \"Authorization: Bearer $KUPON_KEY\" $KUPON_URL/v1/users/ayse/coupons");
+    traffic::keep_going(&market).await;
+    Ok(())
+}
