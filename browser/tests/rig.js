@@ -102,7 +102,7 @@ export async function start(command) {
     return Object.assign(page, { keyId: made.id });
   }
 
-  return { api, greeting, newPage, signIn, adminKey: ADMIN_KEY };
+  return { api, url, greeting, newPage, signIn, adminKey: ADMIN_KEY };
 }
 
 export async function settled(page) {

@@ -215,5 +215,5 @@ export function hasPage(path) {
 
 export function homePath() {
   if (caller.role === "crm") return "demands";
-  return caller.role === "admin" && !setup.demo ? "cluster" : ownPages()[0].path;
+  return caller.role === "admin" && !setup.demo ? "cluster" : ownPages().filter((page) => page.menu)[0].path;
 }

@@ -17,7 +17,7 @@ function disc(prizes) {
       "g",
       { transform: `rotate(${(360 * at) / prizes.length})`, class: name ? `slice-${at % 2}` : "blank" },
       svg("path", { d: `M0 0L${-x} ${y}A100 100 0 0 1 ${x} ${y}z` }),
-      svg("text", { transform: "rotate(-90)", x: 92 }, name ?? "Not this time"),
+      svg("text", { transform: "rotate(-90)", x: 88 }, name ?? "Not this time"),
     ),
   );
   return svg("svg", { viewBox: "-101 -101 202 202", "aria-hidden": "true" }, slices, svg("circle", { r: 12 }));

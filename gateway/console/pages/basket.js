@@ -150,7 +150,7 @@ export async function tryBasketPage({ query }) {
       { ...basket, lines: [...goods, ...delivery] },
     );
     fill(shown, verdicts(priced, basket.currency));
-    shown.firstElementChild?.scrollIntoView({ block: "nearest" });
+    if (element.contains(document.activeElement)) shown.firstElementChild?.scrollIntoView({ block: "nearest" });
   }
 
   const element = form(

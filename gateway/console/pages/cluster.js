@@ -12,6 +12,8 @@ import { isDrained, shardMap } from "./shard-map.js";
 
 /** @typedef {Schema<"Cluster">} Cluster */
 
+const DRAWS_SHOWN_MIN = 0.05;
+
 /** @param {number} n @param {string} to */
 function move(n, to) {
   return api.post("/v1/cluster/shards/{n}/move", { n }, { to });
@@ -117,11 +119,12 @@ export async function clusterPage({ signal }) {
   const map = shardMap({ onShard: (shard) => askToMove(cluster, shard), onNode: (name) => askToDrain(cluster, name) });
   const [summary, groups] = [h("div.stack"), h("div")];
   function show() {
+    const hot = cluster.hot_groups.filter((it) => it.draws_per_second >= DRAWS_SHOWN_MIN);
     fill(summary, overview(cluster));
     fill(
       groups,
-      cluster.hot_groups.length
-        ? table(cluster.hot_groups, [
+      hot.length
+        ? table(hot, [
             ["Group", (it) => it.id],
             ["Draws a second", (it) => count(it.draws_per_second, 2), "number"],
           ])

@@ -20,7 +20,7 @@ export function demandMatrix({ matrix, recommended, currency, average_basket, or
       null,
       radio,
       isRecommended && h("em", null, "Recommended"),
-      h("strong", null, off),
+      h("strong", null, `${off} off`),
       h("small", null, plural(it.coupons, "coupon")),
     );
   }

@@ -127,7 +127,7 @@ export async function demandPage({ id, signal }) {
       demand.issued > 0 && typeFigures(type ?? ""),
     ],
     split(
-      [status === "requested" && isAmong("crm") && decision(demand), card("Terms", termsFacts(terms))],
+      [card("Terms", termsFacts(terms)), status === "requested" && isAmong("crm") && decision(demand)],
       card("Coupon", ticket(terms), products),
     ),
   ];

@@ -3,6 +3,7 @@
 import { api } from "../app/api.js";
 import { go, href } from "../app/router.js";
 import { chart } from "../ui/chart.js";
+import { typeLink } from "../ui/coupon.js";
 import { ask } from "../ui/dialog.js";
 import { h } from "../ui/dom.js";
 import { countField, currencyField, moneyField, textField } from "../ui/fields.js";
@@ -62,7 +63,10 @@ export async function groupsPage() {
       [
         "Group",
         (it) =>
-          twoLines(h("a", { href: href("groups/show/:id", { id: it.id }) }, it.id), it.seller_id ?? "The platform"),
+          twoLines(
+            h("a", { href: href("groups/show/:id", { id: it.id }) }, it.id),
+            it.id.startsWith("demand-") ? typeLink(it.id) : (it.seller_id ?? "The platform"),
+          ),
       ],
       ["Uses", (it) => against(it.used + it.held, it.limit, count, "Uses")],
       ["Budget", (it) => against(it.spent, it.budget, (units) => roundMoney(units, it.currency ?? ""), "Budget")],

@@ -22,7 +22,9 @@ function eventText(kind) {
 
 /** @param {Recipe["audience"]} audience */
 function audienceText({ relation, of, user }) {
-  return relation ? `Those with a ${relation} of ${of ? `the event's ${of}` : "its target"}` : `The event's ${user}`;
+  return relation
+    ? `Those related by "${relation}" to ${of ? `the event's ${of}` : "its target"}`
+    : `The event's ${user}`;
 }
 
 /** @param {Schema<"Filter">} filter */

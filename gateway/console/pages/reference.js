@@ -67,7 +67,11 @@ export async function referencePage({ query }) {
         "summary",
         null,
         h("b", { class: it.method }, it.method),
-        h("code", null, it.path),
+        h(
+          "code",
+          null,
+          it.path.split(/(?=\/)/).map((/** @type {string} */ part) => [h("wbr"), part]),
+        ),
         h("small", null, prose(it.summary ?? words(it.operationId))),
       ),
     );

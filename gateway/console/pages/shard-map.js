@@ -53,7 +53,7 @@ export function shardMap({ onShard, onNode }) {
   function cell({ shard, node, target, requests_per_second: rate }, top) {
     const button = (cells[shard] ??= h("button", { type: "button", onclick: () => onShard(shard) }, shard));
     const isMoving = target && target !== node;
-    button.className = `heat-${Math.ceil((rate / top) * HEAT_LEVELS)} ${isMoving ? "moving" : ""}`;
+    button.className = `heat-${Math.round(Math.sqrt(rate / top) * HEAT_LEVELS)} ${isMoving ? "moving" : ""}`;
     button.title =
       button.ariaLabel = `Shard ${shard}: ${count(rate, 1)} requests/s${isMoving ? `, moving to ${target}` : ""}`;
     return button;

@@ -94,7 +94,8 @@ export function chart(title, plot) {
       tabindex: 0,
       role: "img",
       "aria-label": `${title}. The arrow keys go through its values.`,
-      onpointermove: (event) => point(Math.floor((event.offsetX / event.currentTarget.clientWidth) * plot.labels.length)),
+      onpointermove: (event) =>
+        point(Math.floor((event.offsetX / event.currentTarget.clientWidth) * plot.labels.length)),
       onpointerleave: () => point(null),
       onblur: () => point(null),
       onkeydown: (event) =>

@@ -48,7 +48,12 @@ export function tiles(figures) {
     "dl.tiles",
     null,
     figures.map(([label, value, note]) =>
-      h("div", null, h("dt", null, label), h("dd", null, value, note && h("small", null, note))),
+      h(
+        "div",
+        null,
+        h("dt", null, label),
+        h("dd", { "--length": Math.max(value.length, 1) }, value, note && h("small", null, note)),
+      ),
     ),
   );
 }

@@ -14,6 +14,7 @@ mod catalog;
 mod catalog_against_baskets;
 mod cluster;
 mod cluster_faults;
+mod console;
 mod deliveries;
 mod demands;
 mod docs;

@@ -15,12 +15,21 @@ const FORMAT_1: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/tests/api/stores/fo
 const FORMAT_2: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/tests/api/stores/format-2.tar.gz");
 /// Release 0.3.0 ran `visit_shop` for ayse, who confirmed her hold, and for a user whom it then erased. It has a backup too.
 const FORMAT_3: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/tests/api/stores/format-3.tar.gz");
+/// Release 0.4.0 made a support key, and imported `audience.csv` as the type `gift` for ayse.
+const FORMAT_4: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/tests/api/stores/format-4.tar.gz");
 
 async fn open(archive: &str) -> (Process, tempfile::TempDir) {
     let folder = tempfile::tempdir().unwrap();
     assert!(std::process::Command::new("tar").args(["xzf", archive]).current_dir(&folder).status().unwrap().success());
     Process::serve(folder.path()).await.end_by(Signal::SIGKILL).await;
     (Process::serve(folder.path()).await, folder)
+}
+
+#[tokio::test]
+async fn a_store_of_format_4_opens_whole() {
+    let (node, _folder) = open(FORMAT_4).await;
+    node.get("/v1/keys").await.has(json!({"items": [{"role": "support"}]}));
+    assert_eq!(node.statuses("ayse").await, ["active"]);
 }
 
 #[tokio::test]

@@ -101,7 +101,7 @@ pub async fn open(market: &Market, random: &mut StdRng) -> Result<()> {
         coupons.extend(platform.iter().filter(|_| random.random_bool(0.6)).map(|id| format!("{user},{id}\n")));
         let shelf = shelves[favoured(random, shelves.len(), 1.2)];
         relations += &format!("{user},favorite,{}\n", shelf[favoured(random, shelf.len(), 2.5)].id);
-        relations.extend(random.random_bool(0.3).then(|| format!("{user},follow,{}\n", shelf[0].seller_id)));
+        relations.extend(random.random_bool(0.6).then(|| format!("{user},follow,{}\n", shelf[0].seller_id)));
     }
     coupons
         .extend(platform.iter().chain(&["next-weekend", "site-10", "shipping"]).map(|id| format!("{VISITOR},{id}\n")));

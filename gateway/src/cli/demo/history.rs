@@ -109,13 +109,13 @@ impl History<'_> {
                 items(&fans["items"]).iter().filter_map(|fan| fan["user_id"].as_str()).filter(|user| *user != VISITOR)
             {
                 let message = &market.get(&format!("users/{user}/messages")).await?["items"][0];
-                let interest = if message["variant"] == "with-coupon" { 0.34 } else { 0.16 };
+                let interest = if message["variant"] == "with-coupon" { 0.48 } else { 0.16 };
                 if let Some(id) = message["id"].as_str().filter(|_| self.random.random_bool(interest)) {
                     clicks.push(format!("users/{user}/messages/{id}/click"));
                     let (user, basket) = (user.into(), basket(&[(product, 1)]));
                     let visit =
                         Visit { user, collects: None, spins: false, basket, uses_coupons: true, returns_a_unit: false };
-                    visits.extend(self.random.random_bool(0.6).then_some(visit));
+                    visits.extend(self.random.random_bool(0.8).then_some(visit));
                 }
             }
         }

@@ -25,9 +25,10 @@ fn events(sale: &Sale, now: Timestamp, random: &mut StdRng) -> Vec<Value> {
     let (no, (city, region)) = (format!("KP{}", sale.order), CITIES[person % CITIES.len()]);
     let recipient =
         format!("{} {}", GIVEN_NAMES[person % GIVEN_NAMES.len()], FAMILY_NAMES[person % FAMILY_NAMES.len()]);
-    let mut events = vec![json!({"delivery_no": no, "state": "created", "at": sale.at, "order_id": sale.order,
+    let mut at = sale.at.plus(HOUR.mul_f64(random.random_range(0.0..7.9)));
+    let mut events = vec![json!({"delivery_no": no, "state": "created", "at": at, "order_id": sale.order,
         "user_id": sale.user, "seller_id": sale.seller, "city": city, "region": region, "recipient": recipient,
-        "carrier": CARRIERS[random.random_range(0..CARRIERS.len())], "promised_at": sale.at.plus(HOUR * PROMISED_HOURS)})];
+        "carrier": CARRIERS[random.random_range(0..CARRIERS.len())], "promised_at": at.plus(HOUR * PROMISED_HOURS)})];
     let on_the_road =
         if random.random_bool(if sale.user == VISITOR { 0.5 } else { 0.08 }) { 60.0..90.0 } else { 14.0..40.0 };
     let mut steps = vec![
@@ -37,7 +38,6 @@ fn events(sale: &Sale, now: Timestamp, random: &mut StdRng) -> Vec<Value> {
         ("delivered", 1.0..7.0),
     ];
     steps.extend(random.random_bool(0.03).then_some(("returned", 30.0..90.0)));
-    let mut at = sale.at;
     for (state, hours) in steps {
         at = at.plus(HOUR.mul_f64(random.random_range(hours)));
         events.extend((at < now).then(|| json!({"delivery_no": no, "state": state, "at": at})));
