@@ -1,4 +1,4 @@
-# One image for every use: the demo, a node on the embedded store, and a node on FoundationDB.
+# One image for the demo, a node on the embedded store, and a node on FoundationDB. It has no Kafka support.
 
 FROM foundationdb/foundationdb:7.3.77 AS foundationdb
 

@@ -12,7 +12,13 @@ const PLACING_MILLISECONDS = 10_000;
 const HOLD_SECONDS = 900;
 
 /** Kupon has answered, and sending the same again would not help. */
-class Refusal extends Error {}
+class Refusal extends Error {
+  /** @param {{code?: string, detail?: string}} problem */
+  constructor({ code, detail }) {
+    super(detail);
+    this.code = code;
+  }
+}
 
 /**
  * Sends the very same request until Kupon answers it, or the patience is used up.
@@ -26,7 +32,7 @@ async function call(method, path, body, patience = HOLD_SECONDS * 1000) {
     try {
       const response = await fetch(url, { ...request, signal: AbortSignal.timeout(ATTEMPT_MILLISECONDS) });
       if (response.ok) return await response.json();
-      if (response.status < 500 && response.status !== 429) throw new Refusal(await response.text());
+      if (response.status < 500 && response.status !== 429) throw new Refusal(await response.json().catch(() => ({})));
       asked = 1000 * Number(response.headers.get("retry-after")) || 0;
     } catch (error) {
       // Without a reply it may or may not have taken effect. Sending it again is safe either way.
@@ -39,27 +45,44 @@ async function call(method, path, body, patience = HOLD_SECONDS * 1000) {
   }
 }
 
-/**
- * Store `id` with your own order before you call this, so that after a crash you can finish or cancel it.
- * @param {string} user @param {string} id @param {object} basket @param {(total: number) => Promise<boolean>} charge
- */
-async function checkOut(user, id, basket, charge) {
-  const order = ["users", user, "orders", id];
+/** @typedef {{user: string, id: string, terms: object}} Attempt */
+/** @typedef {{charge(id: string, total: number): Promise<boolean>, giveBack(id: string): Promise<void>}} Payments */
+
+/** @param {string} user @param {string} id @param {object} basket @returns {Promise<Attempt>} */
+async function price(user, id, basket) {
   const { best } = await call("POST", ["users", user, "basket"], basket, PLACING_MILLISECONDS);
   const coupons = best.coupons.map((/** @type {{type: string}} */ coupon) => coupon.type);
-  const terms = { basket, coupons, expected_discount: best.discount, hold_seconds: HOLD_SECONDS };
-  const held = await call("PUT", order, terms, PLACING_MILLISECONDS).catch(async (error) => {
-    // It may have been placed, or may still arrive. A cancel settles both.
-    if (!(error instanceof Refusal)) await call("POST", [...order, "cancel"]);
+  return { user, id, terms: { basket, coupons, expected_discount: best.discount, hold_seconds: HOLD_SECONDS } };
+}
+
+/**
+ * After a crash, or a payment without an answer, call it again with the same attempt.
+ * @param {Attempt} attempt @param {Payments} payments Each of its calls must take effect once for an id.
+ */
+async function checkOut({ user, id, terms }, payments) {
+  const order = ["users", user, "orders", id];
+  const cancel = () => call("POST", [...order, "cancel"]);
+  try {
+    const placed = await call("PUT", order, terms, PLACING_MILLISECONDS).catch(async (error) => {
+      // It may have been placed, or may still arrive. A cancel settles both.
+      if (!(error instanceof Refusal)) await cancel().then(() => payments.giveBack(id));
+      throw error;
+    });
+    if (placed.status !== "held") return placed;
+    console.log(`held: ${placed.total} to pay, after ${placed.discount} off`);
+    return await ((await payments.charge(id, placed.total)) ? call("POST", [...order, "confirm"]) : cancel());
+  } catch (error) {
+    // The hold ran out, perhaps after the shopper had paid.
+    if (error instanceof Refusal && error.code === "order_closed") await payments.giveBack(id);
     throw error;
-  });
-  console.log(`${held.status}: ${held.total} to pay, after ${held.discount} off`);
-  return call("POST", [...order, (await charge(held.total)) ? "confirm" : "cancel"]);
+  }
 }
 
 const [user = "mert", id = randomUUID()] = process.argv.slice(2);
 const lines = [{ id: "a", product_id: "p1", categories: ["shoes"], unit_price: 12_000, quantity: 2 }];
-const { status } = await checkOut(user, id, { currency: "TRY", lines }, async () => true);
+// A real shop stores the attempt with its own order here: pricing again would not see the held coupons.
+const attempt = await price(user, id, { currency: "TRY", lines });
+const { status } = await checkOut(attempt, { charge: async () => true, giveBack: async () => {} });
 console.log(`${status}: order ${id}`);
 const refund = await call("PUT", ["users", user, "orders", id, "refunds", "return-1"], {
   lines: [{ id: "a", quantity: 1 }],

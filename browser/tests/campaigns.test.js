@@ -1,6 +1,6 @@
 import assert from "node:assert/strict";
 import { test } from "node:test";
-import { field, follow, look, press, refusedAt, shows, start, visit } from "./rig.js";
+import { field, follow, look, press, refusedAt, settled, shows, start, visit } from "./rig.js";
 
 const { api, signIn } = await start("demo");
 
@@ -48,12 +48,20 @@ test("a seller picks an offer from the matrix, mends it after a rejection, and C
   await press(seller, "Send for approval");
   await shows(seller, "Requested");
 
+  await api("PATCH", `demands/${id}`, { terms: { description: "Unfit to print" } });
+  await follow(seller, "Change");
   await crm.reload();
+  await field(crm, "Description").clear();
   await press(crm, "Approve and issue");
   await shows(crm, "100 shoppers got this coupon.");
+  await field(seller, "Budget").fill("500");
+  await seller.keyboard.press("Enter");
+  await shows(seller, "The budget pays for 4 coupons");
+  await shows(seller, "already approved");
   await look(crm, "crm-approved");
   const { type } = await api("GET", `demands/${id}`);
-  assert.deepEqual((await api("GET", `coupon-types/${type}`)).discount, { percent: 12.5, max: 12_500 });
+  const { discount, description } = await api("GET", `coupon-types/${type}`);
+  assert.deepEqual([discount, description], [{ percent: 12.5, max: 12_500 }, undefined]);
 });
 
 test("a seller reads its usage ratio and its statement, and downloads the entries", async () => {
@@ -176,9 +184,14 @@ test("saving a form changes only what was edited, and never overwrites a newer t
   });
   await visit(crm, "types/edit/intricate");
   await field(crm, "Minimum units").fill("2");
+  await field(crm, "Only products").fill("a,b\nc\nd");
   await press(crm, "Save");
   await follow(crm, "Change");
-  assert.deepEqual(await api("GET", "coupon-types/intricate"), { ...stored, min_quantity: 2 });
+  assert.deepEqual(await api("GET", "coupon-types/intricate"), {
+    ...stored,
+    min_quantity: 2,
+    include: { products: ["a,b", "c", "d"] },
+  });
   await field(crm, "Name").fill("Mine");
   await api("PATCH", "coupon-types/intricate", { name: "Theirs" });
   await press(crm, "Save");
@@ -189,4 +202,10 @@ test("saving a form changes only what was edited, and never overwrites a newer t
   await press(crm, "Save");
   await shows(crm, /with-coupon brings clearly more buyers/);
   assert.deepEqual(await api("GET", "recipes/price-drop"), recipe);
+  await api("PUT", "recipes/price-drop", { ...recipe, variants: [{ name: "holdout" }] });
+  await follow(crm, "Change");
+  await settled(crm);
+  await api("PUT", "recipes/price-drop", { ...recipe, paused: true });
+  await press(crm, "Save");
+  await shows(crm, "someone has changed this meanwhile");
 });

@@ -47,6 +47,11 @@ test("each step of the example takes effect once, whatever replies are lost", as
   assert.deepEqual([used, held, spent], [1, 0, 2500]);
 });
 
+test("an order that is already confirmed is not charged again", async () => {
+  await runExample("without-coupons", () => {});
+  assert.doesNotMatch((await runExample("without-coupons", () => {})).stdout, /to pay/);
+});
+
 test("when the example gives up on an order, it frees the coupon", async () => {
   await assert.rejects(
     runExample("ayse", (path) => path.endsWith("/1001") && "lost"),

@@ -35,9 +35,8 @@ test("an operator moves a shard, drains a node, and rebalances by the plan shown
   await look(page, "operator-plan");
   const before = (await api("GET", "cluster")).shards.map((it) => it.target);
   assert.ok(before.slice(0, 30).every((node) => node === "node-a"));
-  const moves = new Map(
-    (await plan.allInnerTexts()).map((row) => row.trim().split(/\s+/)).map(([n, , to]) => [Number(n), to]),
-  );
+  const rows = (await plan.allInnerTexts()).map((row) => row.trim().split(/[\s,]+/));
+  const moves = new Map(rows.flatMap(([, to, ...shards]) => shards.map((n) => [Number(n), to])));
   await page.getByRole("button", { name: /^Move \d+ shard/ }).click();
   await page.getByRole("dialog").waitFor({ state: "detached" });
   assert.deepEqual(

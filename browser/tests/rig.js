@@ -125,6 +125,7 @@ export async function visit(page, path) {
 /** Saves a screenshot, and checks what a person would see at once and what axe can find. */
 export async function look(page, name) {
   await settled(page);
+  await page.evaluate(() => scrollTo(0, 0));
   await page.screenshot({
     path: join(TARGET, "screenshots", `${name}.png`),
     fullPage: !(await page.locator("dialog").count()),

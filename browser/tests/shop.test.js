@@ -2,14 +2,14 @@ import assert from "node:assert/strict";
 import { test } from "node:test";
 import { eventually, field, follow, look, press, settled, shows, start } from "./rig.js";
 
-const { api, greeting, newPage, adminKey } = await start("demo");
+const { api, greeting, newPage } = await start("demo");
 
 test("the demo's link signs in, and a shopper collects, wins and checks out with a storefront's key", async () => {
   const page = await newPage();
   await page.goto(/http\S+#key=\S+/.exec(greeting)[0]);
   await press(page, "Go as shopper");
   await shows(page.locator(".who"), "Storefront");
-  assert.ok(!page.url().includes(adminKey));
+  assert.ok(!page.url().includes("key="));
   await press(page, "ayse");
   await field(page, "User id").fill("new/comer");
   await press(page, "Go on");
@@ -36,7 +36,9 @@ test("the demo's link signs in, and a shopper collects, wins and checks out with
   await press(page, "Add one: Wireless earbuds");
   await shows(page.locator(".total"), /TRY.1,397.99/);
   await press(page, "Check out");
+  const spentButton = await page.locator("main button.primary").elementHandle();
   await press(page, "Cancel");
+  await spentButton.waitForElementState("hidden");
   await eventually(async () => (await mine("orders")).items[0].status === "cancelled");
   await settled(page);
   await press(page, "Check out");

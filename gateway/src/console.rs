@@ -11,7 +11,8 @@ use base64::{Engine, engine::general_purpose::URL_SAFE_NO_PAD};
 use kupon_domain::{Currency, trigger::own};
 use serde_json::{Map, Value, json};
 
-const DEMO_FOLDER: &str = "demo/";
+/// Without its slash, since the lookup takes a backslash for one too.
+const DEMO_FOLDER: &str = "demo";
 const POLICY: &str = "default-src 'none'; script-src 'self'; style-src 'self'; img-src 'self'; connect-src 'self'; \
     base-uri 'none'; form-action 'none'; frame-ancestors 'none'; require-trusted-types-for 'script'; trusted-types 'none'";
 const SAFEGUARDS: [(HeaderName, &str); 4] = [
@@ -22,7 +23,6 @@ const SAFEGUARDS: [(HeaderName, &str); 4] = [
     (header::CACHE_CONTROL, "no-cache"),
 ];
 
-/// A debug build reads them from the source folder, so an edit shows on a reload.
 #[derive(rust_embed::Embed)]
 #[folder = "console"]
 struct Files;
@@ -47,8 +47,7 @@ fn setup(is_demo: bool) -> Value {
 }
 
 fn file(path: &str, headers: &HeaderMap, is_demo: bool) -> Response {
-    let is_served = Files::iter().any(|name| name == path) && (is_demo || !path.starts_with(DEMO_FOLDER));
-    let Some(file) = is_served.then(|| Files::get(path)).flatten() else {
+    let Some(file) = Files::get(path).filter(|_| is_demo || !path.starts_with(DEMO_FOLDER)) else {
         return Problem::new(StatusCode::NOT_FOUND, "not_found", "the console has no such file").into_response();
     };
     let tag = format!("\"{}\"", URL_SAFE_NO_PAD.encode(file.metadata.sha256_hash()));

@@ -33,6 +33,7 @@ pub struct DemandSpec {
 pub struct Approval {
     /// Required unless the terms have one.
     name: Option<String>,
+    /// An empty text, here or in `image_url`, removes what the seller wrote.
     description: Option<String>,
     image_url: Option<String>,
     /// Without these the targeting chooses.
@@ -95,6 +96,7 @@ impl DemandTerms {
         let added =
             [("name", &approval.name), ("description", &approval.description), ("image_url", &approval.image_url)];
         terms.extend(added.into_iter().filter_map(|(field, text)| Some((field.into(), text.as_deref()?.into()))));
+        terms.retain(|field, value| !(["description", "image_url"].contains(&field.as_str()) && value == ""));
         terms.insert("group".into(), id.as_str().into());
         if !terms.contains_key("name") {
             return Err(Invalid::value("name", "required, as the demand's terms have none"));

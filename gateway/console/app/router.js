@@ -57,6 +57,7 @@ async function show(isNew) {
   if (location.hash.length <= 2) history.replaceState(null, "", href(homePath()));
   leaving.abort();
   const { signal } = (leaving = new AbortController());
+  main.ariaBusy = "true";
   if (isNew) {
     document.querySelectorAll("dialog").forEach((dialog) => dialog.close());
     fill(main, loading());
@@ -66,6 +67,7 @@ async function show(isNew) {
     failure(error, () => show(true)),
   ]);
   if (signal.aborted) return;
+  main.ariaBusy = "false";
   fill(main, content);
   document.title = `${main.querySelector("h1")?.textContent} · Kupon`;
   if (isNew) scrollTo(0, 0);

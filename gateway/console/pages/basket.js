@@ -31,12 +31,12 @@ async function catalogLine(id) {
 async function fromOrder(user, id) {
   const order = (await ordersOf(user)).items.find((it) => it.id === id);
   const [goods, shipping] = ["goods", "shipping"].map((kind) => order?.lines.filter((it) => it.kind === kind) ?? []);
-  const lines = goods.map(({ product_id, seller_id, quantity, total }) => ({
-    product_id,
-    seller_id,
-    quantity,
-    unit_price: Math.round(total / quantity),
-  }));
+  // A line whose amount does not divide by its units, such as weighed goods, keeps its amount as one unit.
+  const lines = goods.map(({ product_id, seller_id, quantity, total }) =>
+    total % quantity
+      ? { product_id, seller_id, unit_price: total }
+      : { product_id, seller_id, quantity, unit_price: total / quantity },
+  );
   return { user, lines, shipping: sum(shipping, (it) => it.total) || undefined, currency: order?.currency };
 }
 
@@ -120,11 +120,8 @@ export async function tryBasketPage({ query }) {
     })),
   );
   const currency = currencyField("currency", { value: start.currency, required: true });
-  const shown = h(
-    "div.stack",
-    null,
-    card(null, empty("The price shows here, and why each coupon does or does not apply.")),
-  );
+  const untried = () => card(null, empty("The price shows here, and why each coupon does or does not apply."));
+  const shown = h("div.stack", null, untried());
 
   /** @param {Values} values */
   async function onSubmit({ user, at, shipping, lines, ...basket }) {
@@ -165,7 +162,7 @@ export async function tryBasketPage({ query }) {
       repeated("lines", "line", lines, (line = {}) => lineFields(line, currency)),
       folded(
         "Channel, payment and time",
-        false,
+        Boolean(order),
         row(
           textField("channel", "Channel"),
           textField("payment_method", "Payment method"),
@@ -177,12 +174,18 @@ export async function tryBasketPage({ query }) {
       ),
     ),
   );
+  element.addEventListener("input", () => fill(shown, untried()));
   if (start.user && lines.length && lines.every((line) => line.unit_price)) setTimeout(() => element.requestSubmit());
   return [
     heading(
       "Try a basket",
       "Against a shopper's real wallet. Nothing is stored. A product's id fills in the rest from the catalog.",
     ),
+    order &&
+      notice(
+        "warn",
+        "An order does not keep its channel, payment method, region or segments. Fill them in if a coupon depends on them. Categories are those of today's catalog.",
+      ),
     split(element, shown),
   ];
 }

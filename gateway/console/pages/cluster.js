@@ -84,11 +84,14 @@ async function askToRebalance() {
       ["Requests/s now", (it) => load(it.name, false), "number"],
       ["After", (it) => load(it.name, true), "number"],
     ]),
-    table(moves, [
-      ["Shard", (it) => it.shard],
-      ["From", (it) => it.from ?? NONE],
-      ["To", (it) => it.to],
-    ]),
+    table(
+      [...Map.groupBy(moves, (it) => `${it.from} ${it.to}`).values()],
+      [
+        ["From", ([first]) => first.from ?? NONE],
+        ["To", ([first]) => first.to],
+        ["Shards", (same) => same.map((it) => it.shard).join(", ")],
+      ],
+    ),
   );
 }
 

@@ -93,7 +93,7 @@ export async function demandFormPage({ id, query }) {
 
   /** @type {ReturnType<typeof demandMatrix> | null} */
   let matrix = null;
-  let [asked, newest] = ["", 0];
+  let [asked, newest, isSubmitted] = ["", 0, false];
   async function advise() {
     const { budget, average_basket } = readForm(element).values;
     const params = { id: seller, budget, currency: currency(), average_basket };
@@ -105,7 +105,12 @@ export async function demandFormPage({ id, query }) {
     if (asked !== JSON.stringify(params)) return;
     matrix = typeof reply === "string" ? null : demandMatrix(reply, pick);
     fill(advice, matrix ?? empty(String(reply)));
-    if (typeof reply !== "string" && !amount.control.value && discount.control.value === "amount")
+    if (
+      typeof reply !== "string" &&
+      !amount.control.value &&
+      !minimum.control.value &&
+      discount.control.value === "amount"
+    )
       pick(reply.recommended);
   }
 
@@ -118,11 +123,9 @@ export async function demandFormPage({ id, query }) {
       ? await preview(seller, values.terms, values.budget).catch((error) => void faults.push(error))
       : null;
     if (own !== newest) return;
-    showFaults(
-      element,
-      faults.filter(({ message }) => message !== REQUIRED),
-      true,
-    );
+    const typos = faults.filter(({ message }) => message !== REQUIRED);
+    // What a submission has shown stays until the next edit.
+    if (!isSubmitted) showFaults(element, typos, true);
     fill(shown, seen?.content ?? empty("The coupon shows here once its terms are complete."));
     if (seen && !picker.hasChildNodes()) offerCategories(picker, categories.control, seen.products.facets.categories);
   }
@@ -180,6 +183,7 @@ export async function demandFormPage({ id, query }) {
       checkField("terms.exclude_on_sale", "Not for items that are on sale", { value: terms.exclude_on_sale }),
     ),
   );
+  for (const kind of ["submit", "input"]) element.addEventListener(kind, () => (isSubmitted = kind === "submit"));
   onEdit(element, update);
   update();
   return [

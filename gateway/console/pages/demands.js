@@ -83,7 +83,11 @@ function decision(demand) {
   return card(
     "Decide",
     form(
-      { submit: "Approve and issue", onSubmit: (body) => decide("approve", body), beside: action("Reject…", reject) },
+      {
+        submit: "Approve and issue",
+        onSubmit: (body) => decide("approve", { description: "", image_url: "", ...body }),
+        beside: action("Reject…", reject),
+      },
       textField("name", "Name", { value: terms.name, required: true, hint: "Shoppers see it." }),
       textField("description", "Description", { value: terms.description, attributes: { rows: 2 } }),
       textField("image_url", "Image URL", { value: terms.image_url }),

@@ -1,4 +1,4 @@
-import { api } from "../app/api.js";
+import { api, Problem } from "../app/api.js";
 import { h } from "../ui/dom.js";
 import { countField, durationField, listField } from "../ui/fields.js";
 import { choice, repeated, row } from "../ui/fieldsets.js";
@@ -23,9 +23,15 @@ function optionalCap(label, name, cap) {
 }
 
 export async function fatiguePage() {
-  const { user, sender, services } = await api.get("/v1/fatigue");
-  const onSubmit = (/** @type {Values} */ caps) =>
-    api.put("/v1/fatigue", {}, caps).then(() => toast("The caps are saved."));
+  let stored = await api.get("/v1/fatigue");
+  const { user, sender, services } = stored;
+  /** @param {Values} caps */
+  async function onSubmit(caps) {
+    if (JSON.stringify(await api.get("/v1/fatigue")) !== JSON.stringify(stored))
+      throw new Problem({ code: "version_conflict" });
+    stored = await api.put("/v1/fatigue", {}, caps);
+    toast("The caps are saved.");
+  }
   return [
     heading(
       "Fatigue",

@@ -102,7 +102,11 @@ function askToUndo(job) {
     "Take these coupons back?",
     { submit: "Take them back", isDanger: true, onSubmit },
     h("p", null, "The coupons that this job gave leave the wallets. Those that are already held or used stay."),
-    !job.type && typeField("type", { required: true, hint: "This file named its own types. Undo it once for each." }),
+    !job.type &&
+      typeField("type", {
+        required: true,
+        hint: "This job does not say which. If it gave several, undo it once for each.",
+      }),
   );
 }
 

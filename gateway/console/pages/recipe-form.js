@@ -11,6 +11,23 @@ import { icon } from "../ui/icons.js";
 import { card, heading, notice, split, twoLines } from "../ui/parts.js";
 import { toast } from "../ui/states.js";
 
+const FIRST_VARIANT = { name: "", actions: [{ push: { title: "" } }] };
+/** Fields of Kupon's own events, which carry no currency of their own until they happen. */
+const MONEY_FIELDS = ["price", "old_price", "amount", "discount", "total"];
+const MINOR_UNITS = "This is money in minor units of the event's currency: 5000 for 50.00.";
+
+/** @param {string} name @param {string} label @param {import("../ui/fields.js").Options<string>} options */
+function dataFieldName(name, label, options) {
+  const [element, warning] = [
+    textField(name, label, { ...options, required: true }),
+    h("p.notice.warn.whole", null, MINOR_UNITS),
+  ];
+  const show = () => (warning.hidden = !MONEY_FIELDS.includes(element.control.value.trim()));
+  element.control.addEventListener("input", show);
+  show();
+  return [element, warning];
+}
+
 /** @param {Values} [filter] */
 function filterFields({ data, relation_age: age, suppressed, quiet_hours: quiet } = {}) {
   const presence = selectField(
@@ -29,7 +46,7 @@ function filterFields({ data, relation_age: age, suppressed, quiet_hours: quiet 
       "data",
       "The event's data",
       [
-        textField("data.field", "Field", { value: data?.field, required: true }),
+        dataFieldName("data.field", "Field", { value: data?.field }),
         decimalField("data.at_least", "At least", { value: data?.at_least }),
         decimalField("data.at_most", "At most", { value: data?.at_most }),
         textField("data.equals", "Equals", { value: data?.equals }),
@@ -73,7 +90,7 @@ function actionFields({ push, grant } = {}) {
       "push",
       "Send a push",
       [
-        textField("push.title", "Title", { value: push?.title, required: true }),
+        textField("push.title", "Title", { value: push?.title || null, required: true }),
         h("div.whole", null, textField("push.body", "Text", { value: push?.body || null, attributes: { rows: 1 } })),
       ],
     ],
@@ -82,13 +99,13 @@ function actionFields({ push, grant } = {}) {
 }
 
 /** @param {Partial<Schema<"Variant">>} [variant] */
-function variantFields(variant = {}) {
+function variantFields(variant = FIRST_VARIANT) {
   return [
     row(
-      textField("name", "Variant name", { value: variant.name, required: true }),
+      textField("name", "Variant name", { value: variant.name || null, required: true }),
       decimalField("weight", "Weight", { value: variant.weight ?? 1 }),
     ),
-    repeated("actions", "action", /** @type {Values[]} */ (variant.actions ?? [{}]), actionFields),
+    repeated("actions", "action", /** @type {Values[]} */ (variant.actions ?? []), actionFields),
   ];
 }
 
@@ -130,7 +147,7 @@ function trial(recipeForm, fieldsOfEvent) {
   }
   const dataField = () =>
     row(
-      textField("name", "Data field", { required: true, suggestions: fieldsOfEvent() }),
+      dataFieldName("name", "Data field", { suggestions: fieldsOfEvent() }),
       textField("value", "Value", { required: true }),
     );
   return card(
@@ -150,7 +167,11 @@ export async function recipeFormPage({ id }) {
   /** @type {Schema<"RecipeRequest">} */
   const recipe = id
     ? await api.get("/v1/recipes/{id}", { id })
-    : { on: "kupon.product.price_dropped", audience: { relation: "favorite" }, variants: [{ name: "all" }] };
+    : {
+        on: "kupon.product.price_dropped",
+        audience: { relation: "favorite" },
+        variants: [{ ...FIRST_VARIANT, name: "all" }],
+      };
   const { audience } = recipe;
   const on = textField("on", "When", {
     value: recipe.on,
@@ -172,9 +193,10 @@ export async function recipeFormPage({ id }) {
 
   /** @param {Values} values */
   async function onSubmit({ id: ownId, ...changed }) {
-    // A `PUT` would replace it without a word.
-    if (!id && (await unlessMissing(api.get("/v1/recipes/{id}", { id: ownId }))))
-      throw new Problem({ detail: "A recipe already has this id.", field: "id" });
+    // A recipe has no version, and a `PUT` would replace it without a word.
+    const stored = await unlessMissing(api.get("/v1/recipes/{id}", { id: ownId }));
+    if (!id && stored) throw new Problem({ detail: "A recipe already has this id.", field: "id" });
+    if (id && JSON.stringify(stored) !== JSON.stringify(recipe)) throw new Problem({ code: "version_conflict" });
     await api.put("/v1/recipes/{id}", { id: ownId }, changed);
     toast("The recipe is saved.");
     go("recipes/show/:id", { id: ownId });

@@ -6,7 +6,7 @@ import { ask } from "../ui/dialog.js";
 import { h } from "../ui/dom.js";
 import { selectField, textField } from "../ui/fields.js";
 import { filters } from "../ui/form.js";
-import { date } from "../ui/format.js";
+import { lastDay } from "../ui/format.js";
 import { action, badge, card, heading, split, twoLines } from "../ui/parts.js";
 import { empty, region } from "../ui/states.js";
 import { pagedTable } from "../ui/table.js";
@@ -30,7 +30,7 @@ export function typeTable(narrowing) {
       ["Type", (it) => twoLines(typeLink(it.id, it.name), it.id)],
       ["Discount", discountText, "number"],
       ["Paid by", (it) => it.seller_id ?? "The platform"],
-      ["Ends", (it) => date(it.ends_at)],
+      ["Last day", (it) => lastDay(it.ends_at)],
       ["Status", (it) => badge(it.status)],
     ],
   );

@@ -6,7 +6,7 @@ import { href } from "../app/router.js";
 import { h } from "./dom.js";
 import { textField } from "./fields.js";
 import { onEdit } from "./form.js";
-import { count, date, duration, instant, money, plural, roundMoney, words } from "./format.js";
+import { count, duration, instant, lastDay, money, plural, roundMoney, words } from "./format.js";
 import { facts, twoLines } from "./parts.js";
 import { table } from "./table.js";
 
@@ -44,7 +44,7 @@ export function ticket(offer, ...extras) {
       "div.body",
       null,
       h("strong", null, offer.name || "Unnamed coupon"),
-      h("small", null, conditionsText(offer), offer.ends_at && ` · until ${date(offer.ends_at)}`),
+      h("small", null, conditionsText(offer), offer.ends_at && ` · until ${lastDay(offer.ends_at)}`),
       extras.some(Boolean) && h("div.actions", null, extras),
     ),
   );

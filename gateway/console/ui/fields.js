@@ -74,16 +74,23 @@ export function textField(name, label, options = {}) {
 
 /** @param {string} name @param {string} label @param {Options<unknown[]>} [options] */
 export function listField(name, label, options = {}) {
+  // An id may have a comma in it. Then only lines separate.
+  const isByLine = options.value?.some((item) => /[,;]/.test(String(item)));
   /** @param {string} text */
   function parse(text) {
     const items = text
-      .split(/[,;\t\n]/)
+      .split(isByLine ? "\n" : /[,;\t\n]/)
       .map((item) => item.trim())
       .filter(Boolean);
     return items.length ? items : undefined;
   }
   // An `input` would join pasted lines by spaces.
-  return typed(name, label, options, { write: (items) => items.join(", "), parse, attributes: { rows: 1 } });
+  return typed(
+    name,
+    label,
+    { ...options, ...(isByLine && { hint: "One on each line." }) },
+    { write: (items) => items.join(isByLine ? "\n" : ", "), parse, attributes: { rows: 1 } },
+  );
 }
 
 /** @param {string} name @param {string} label @param {Options<number>} [options] */
@@ -100,6 +107,7 @@ export function countField(name, label, options = {}) {
 export function decimalField(name, label, options = {}) {
   /** @param {string} text */
   function parse(text) {
+    if (/^[1-9]\d{0,2}[.,]\d{3}$/.test(text)) throw new Error("Leave out the thousands separator.");
     const digits = /^(-?\d+(\.\d+|,\d\d?)?) ?%?$/.exec(text)?.[1];
     if (!digits) throw new Error("Enter a number, such as 12.5.");
     return Number(digits.replace(",", "."));

@@ -60,6 +60,11 @@ export function date(text, options = { dateStyle: "medium" }) {
   return new Date(text).toLocaleDateString(LOCALE, { ...options, timeZone: isPlainDate(text) ? "UTC" : TIME_ZONE });
 }
 
+/** An instant that ends something is outside it, and a plain date inside. @param {string} end */
+export function lastDay(end) {
+  return date(isPlainDate(end) ? end : new Date(Date.parse(end) - 1).toISOString());
+}
+
 /** @param {string} text */
 export function shortDate(text) {
   return date(text, { day: "numeric", month: "short" });

@@ -251,14 +251,14 @@ async fn the_client_commands_report_by_text_and_exit_code() {
 #[tokio::test]
 async fn the_demo_prices_a_basket_runs_its_race_and_keeps_serving() {
     let demo = Process::start(kupon(&["demo", "--listen", "127.0.0.1:0"]).stdout(std::process::Stdio::piped())).await;
-    for words in ["To pay", "1000 orders placed and on disk, 200 refused", "/console/#key=test-admin-key"] {
+    for words in ["To pay", "1000 orders placed and on disk, 200 refused", "/console/#key=kupon_"] {
         assert!(demo.greeting.contains(words), "{}", demo.greeting);
     }
     demo.get("/v1/groups/first-1000").await.has(json!({"used": 1_000}));
     demo.get("/console/demo/shop.js").await.is(200);
     demo.verifies().await;
     demo.shows("/v1/statistics?type=midnight", json!({"items": [{"used": 1_000}], "complete_from": null})).await;
-    assert!(demo.end_by(SIGTERM).await.success());
+    assert!(!demo.greeting.contains(ADMIN_KEY) && demo.end_by(SIGTERM).await.success());
 }
 
 #[tokio::test]

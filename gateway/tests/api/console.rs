@@ -15,7 +15,7 @@ async fn its_files_need_no_key_and_come_with_a_strict_policy() {
         assert!(header("content-type").starts_with(kind) && !reply.headers.contains_key("set-cookie"));
         stranger.with_header("if-none-match", header("etag")).get(path).await.is(304);
     }
-    for path in ["demo/shop.js", "ui%2F..%2Fdemo%2Fshop.js", "..%2FCargo.toml", "missing.js"] {
+    for path in ["demo/shop.js", "demo%5Cshop.js", "ui%2F..%2Fdemo%2Fshop.js", "..%2FCargo.toml", "missing.js"] {
         stranger.get(&format!("/console/{path}")).await.is(404);
     }
     let decimals = json!({"TRY": 2, "JPY": 0, "KWD": 3, "HUF": 2, "IQD": 3});

@@ -28,7 +28,7 @@ pub struct Options {
     /// The address of the HTTP API and the console
     #[arg(long, env = "KUPON_LISTEN", default_value = "127.0.0.1:7340", value_parser = super::socket_address)]
     listen: SocketAddr,
-    /// The admin key [default: a new one]
+    /// The admin key [default: a new one, printed]
     #[arg(long, env = "KUPON_KEY", hide_env_values = true)]
     key: Option<String>,
     /// How many nodes to run in this process, so that there are shards to move
@@ -53,7 +53,7 @@ pub async fn run(options: Options, threads: &Threads) -> Result<ExitCode> {
     let mut nodes = start_nodes(options.nodes, folder.path(), &settings, threads).await?;
     let server = Server::start_with(nodes.remove(0), listener, Policy { is_demo: true, ..Policy::default() })?;
     let outcome = tokio::select! {
-        outcome = play(server.address, &key, settings.clock) => outcome,
+        outcome = play(server.address, &key, options.key.is_some(), settings.clock) => outcome,
         () = stop => Ok(()),
     };
     tokio::join!(server.halt(), join_all(nodes.iter().map(Node::halt)));
@@ -75,7 +75,7 @@ async fn start_nodes(count: u8, folder: &Path, settings: &Settings, threads: &Th
 }
 
 /// Ends only by a failure.
-async fn play(mut address: SocketAddr, key: &Secret, clock: Clock) -> Result<()> {
+async fn play(mut address: SocketAddr, key: &Secret, is_key_given: bool, clock: Clock) -> Result<()> {
     if address.ip().is_unspecified() {
         address.set_ip(Ipv4Addr::LOCALHOST.into());
     }
@@ -85,10 +85,13 @@ async fn play(mut address: SocketAddr, key: &Secret, clock: Clock) -> Result<()>
     history::play(&market).await?;
     tour::show_basket(&market).await?;
     tour::race(&market).await?;
-    let fragment = form_urlencoded::Serializer::new(String::new()).append_pair("key", &key.0).finish();
-    println!("\nOpen the console and the shop. This link signs you in:\n\n  {url}/console/#{fragment}\n");
+    // A key that was given may be a real one, so it is never printed.
+    let made = market.post("keys", serde_json::json!({"role": "admin", "name": "The demo's link"})).await?;
+    let link = format!("{url}/console/#key={}", made["key"].as_str().unwrap_or_default());
+    let export_key = if is_key_given { String::new() } else { format!(" KUPON_KEY={}", key.0) };
+    println!("\nOpen the console and the shop. This link signs you in:\n\n  {link}\n");
     println!("Kupon is listening on {url}. Ctrl-C stops it and deletes the demo's data. For the API:\n");
-    println!("  export KUPON_URL={url} KUPON_KEY='{}'", key.0.replace('\'', r"'\''"));
+    println!("  export KUPON_URL={url}{export_key}");
     println!("  curl -H \"Authorization: Bearer $KUPON_KEY\" $KUPON_URL/v1/users/ayse/coupons");
     traffic::keep_going(&market).await;
     Ok(())
