@@ -12,10 +12,12 @@ mod delivery;
 mod demands;
 mod groups;
 mod health;
+mod imports;
 mod jobs;
 mod keys;
 mod ledger;
 mod orders;
+mod recommendation;
 mod relations;
 mod rules;
 mod statistics;
@@ -29,9 +31,10 @@ mod wheels;
 pub use baskets::price_as_json;
 pub use catalog::top_sellers::parse_half_life;
 pub use cluster::{ClusterReply, MovesReply};
+pub use imports::IMPORT_KINDS;
 #[cfg(feature = "kafka")]
-pub use jobs::import_kind;
-pub use jobs::{IMPORT_KINDS, JobReply};
+pub use imports::import_kind;
+pub use jobs::JobReply;
 
 use crate::http::guard::{self, Guard};
 use crate::http::problem::{Problem, ProblemBody};
@@ -76,7 +79,7 @@ fn keyed_routes() -> OpenApiRouter<Node> {
         .routes(routes!(demands::approve_demand))
         .routes(routes!(demands::reject_demand))
         .routes(routes!(statistics::list_statistics))
-        .routes(routes!(statistics::get_recommendation))
+        .routes(routes!(recommendation::get_recommendation))
         .routes(routes!(lists::preview_demand))
         .routes(routes!(baskets::price_basket))
         .routes(routes!(orders::list_orders))
@@ -113,7 +116,7 @@ fn keyed_routes() -> OpenApiRouter<Node> {
         .routes(routes!(search::search_deliveries))
         .routes(routes!(search::get_delivery))
         .merge(dead_letters::routes())
-        .routes(routes!(jobs::import))
+        .routes(routes!(imports::import))
         .routes(routes!(jobs::list_jobs))
         .routes(routes!(jobs::get_job))
         .routes(routes!(undo::cancel_job))

@@ -1,0 +1,107 @@
+//! Takes a file in, and starts the job that loads it.
+
+use super::{JobReply, Result};
+use crate::http::body::{discard, next_chunk};
+use crate::http::input::{Ids, Query};
+use crate::http::problem::Problem;
+use axum::body::{Body, HttpBody};
+use axum::{Extension, Json, extract::State, http::StatusCode};
+use kupon_actors::{Author, Error, Import, JobKind, Node, Role, Upload};
+use kupon_domain::{Id, Invalid};
+use serde::{Deserialize, de::IntoDeserializer};
+use tokio::sync::Semaphore;
+use utoipa::IntoParams;
+
+pub const IMPORT_KINDS: [&str; 6] = ["coupon-types", "coupons", "products", "purchases", "relations", "deliveries"];
+const UPLOAD_BYTES_MAX: u64 = 10_000_000_000;
+const NAME_CHARS_MAX: usize = 200;
+
+static UPLOADS: Semaphore = Semaphore::const_new(64);
+
+pub fn import_kind(name: &str) -> Option<JobKind> {
+    let kind: std::result::Result<_, serde::de::value::Error> = JobKind::deserialize(name.into_deserializer());
+    kind.ok().filter(|_| IMPORT_KINDS.contains(&name))
+}
+
+#[derive(Deserialize, IntoParams)]
+#[serde(deny_unknown_fields)]
+#[into_params(parameter_in = Query)]
+pub struct ImportQuery {
+    /// Says what would happen, and changes nothing.
+    dry_run: Option<bool>,
+    /// For coupons: the type of every row, so that the file needs only `user_id`.
+    r#type: Option<Id>,
+    /// A label for people, such as the file's name. Its first 200 characters are kept.
+    name: Option<String>,
+}
+
+/// Stores a file of NDJSON or CSV, plain or gzipped, and loads it as a job. Importing it again changes nothing.
+#[utoipa::path(
+    post, path = "/v1/imports/{kind}", tag = "imports", params(("kind" = JobKind, Path, description = "Any but `demand`, `revocation` and `erasure`"), ImportQuery),
+    request_body(content = String, content_type = "application/octet-stream"),
+    responses((status = 202, description = "The file is on disk", body = JobReply)),
+)]
+pub async fn import(
+    State(node): State<Node>,
+    Extension(author): Extension<Author>,
+    Extension(role): Extension<Role>,
+    Ids([kind]): Ids<1>,
+    Query(query): Query<ImportQuery>,
+    mut body: Body,
+) -> Result<(StatusCode, Json<JobReply>)> {
+    let mut upload = node.begin_upload();
+    let job = async {
+        let import = check_import(&node, &kind, &role, query).await?;
+        receive(&mut upload, &mut body).await?;
+        Ok(upload.finish(import, &author).await?)
+    };
+    match job.await {
+        Ok(job) => Ok((StatusCode::ACCEPTED, Json(job.into()))),
+        Err(problem) => {
+            discard(body);
+            tokio::spawn(upload.abort());
+            Err(problem)
+        }
+    }
+}
+
+async fn check_import(node: &Node, name: &str, role: &Role, query: ImportQuery) -> Result<Import> {
+    let unknown = || Error::NotFound(format!("kind: {name:?} is none of {}", IMPORT_KINDS.join(", ")));
+    let kind = import_kind(name).ok_or_else(unknown)?;
+    let kinds: &[JobKind] = match role {
+        Role::Admin => &[kind],
+        Role::Seller(_) => &[JobKind::CouponTypes, JobKind::Products],
+        _ => &[JobKind::CouponTypes, JobKind::Coupons],
+    };
+    if !kinds.contains(&kind) {
+        return Err(Problem::forbidden(format!("this key's role may not import {name}")));
+    }
+    match &query.r#type {
+        Some(_) if kind != JobKind::Coupons => {
+            return Err(Invalid::value("type", "is only for an import of coupons").into());
+        }
+        Some(id) => match node.known_type(id).await {
+            Err(Error::NotFound(problem)) => return Err(Invalid::value("type", problem).into()),
+            found => _ = found?,
+        },
+        None => {}
+    }
+    let label = query.name.map(|name| name.chars().take(NAME_CHARS_MAX).collect());
+    let (seller, is_dry_run) = (role.seller().cloned(), query.dry_run == Some(true));
+    Ok(Import { kind, seller, is_dry_run, type_id: query.r#type, name: label })
+}
+
+async fn receive(upload: &mut Upload, body: &mut Body) -> Result<()> {
+    let (_slot, mut received) = (UPLOADS.try_acquire().map_err(|_| Error::Overloaded("uploads".into()))?, 0);
+    while received + body.size_hint().lower() <= UPLOAD_BYTES_MAX {
+        let Some(chunk) = next_chunk(body).await? else {
+            if received == 0 {
+                return Err(Invalid::value("", "the file is empty; send it as the request's body").into());
+            }
+            return Ok(());
+        };
+        received += chunk.len() as u64;
+        upload.write(&chunk).await?;
+    }
+    Err(Problem::too_large("the file is past the limit of 10 GB an import; split or compress it"))
+}
