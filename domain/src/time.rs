@@ -1,6 +1,7 @@
-//! Instants: milliseconds when stored, RFC 3339 in JSON.
+//! Instants, which are milliseconds when stored and RFC 3339 in JSON, and time zones.
 
 use crate::Invalid;
+use jiff::tz::TimeZone;
 use serde::{Deserialize, Deserializer, Serialize, Serializer, de};
 use std::{fmt, str::FromStr, time::Duration};
 
@@ -43,6 +44,13 @@ impl Timestamp {
         let nearest = if self.0 < 0 { jiff::Timestamp::MIN } else { jiff::Timestamp::MAX };
         jiff::Timestamp::from_millisecond(self.0).unwrap_or(nearest)
     }
+}
+
+pub(crate) fn time_zone(name: &str) -> Result<TimeZone, Invalid> {
+    TimeZone::get(name)
+        .ok()
+        .filter(|zone| !zone.is_unknown())
+        .ok_or_else(|| Invalid::value("time_zone", "is unknown; use an IANA name such as Europe/Istanbul"))
 }
 
 impl FromStr for Timestamp {

@@ -1,7 +1,7 @@
 //! The Wheel of Fortune: its prizes, its days and its draw.
 
-use crate::coupon_type::time_zone;
 use crate::limits::WHEEL_PRIZES_MAX;
+use crate::time::time_zone;
 use crate::{Id, Invalid, Timestamp};
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;

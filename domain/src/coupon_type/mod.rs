@@ -1,5 +1,7 @@
 //! A coupon type: checked once when it is written, and compiled for matching.
 
+mod bounds;
+mod conditions;
 mod discount;
 mod line_filter;
 mod offer;
@@ -7,6 +9,7 @@ pub(crate) mod sieve;
 mod spec;
 mod validity;
 
+pub(crate) use conditions::BasketConditions;
 pub use discount::Discount;
 pub use offer::Offer;
 pub use sieve::Attribute;
@@ -14,17 +17,12 @@ pub use spec::{CollectSpec, DiscountSpec, Headline, TypeSpec};
 pub(crate) use validity::Schedule;
 
 use crate::basket::LineKind;
-use crate::limits::{TYPE_LISTED_IDS_MAX, WALLET_LIVE_COUPONS_MAX};
+use crate::time::time_zone;
 use crate::{Currency, Id, Invalid, Money, Timestamp};
 use compact_str::{CompactString, format_compact};
-use foldhash::HashSet;
-use jiff::tz::TimeZone;
 use line_filter::LineFilter;
 use serde::{Deserialize, Serialize};
 use std::time::Duration;
-
-const NAME_CHARS_MAX: usize = 500;
-const TEXT_CHARS_MAX: usize = 10_000;
 
 /// Stands for a type's id in wallets, where four bytes a coupon matter.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
@@ -66,24 +64,14 @@ pub struct CouponType {
     spec: Box<TypeSpec>,
 }
 
-#[derive(Debug)]
-pub(crate) struct BasketConditions {
-    pub channels: Option<HashSet<Id>>,
-    pub payment_methods: Option<HashSet<Id>>,
-    pub regions: Option<HashSet<Id>>,
-    pub segments: Option<HashSet<Id>>,
-    pub first_order: bool,
-    pub schedule: Option<Schedule>,
-}
-
 impl CouponType {
     pub fn new(id: Id, mut spec: TypeSpec) -> Result<Self, Invalid> {
         if spec.id.as_ref().is_some_and(|given| *given != id) {
             return Err(Invalid::value("id", format!("differs from the id in the path, {id:?}")));
         }
         spec.normalise();
-        check_texts(&spec)?;
-        check_counts(&spec)?;
+        bounds::check_texts(&spec)?;
+        bounds::check_counts(&spec)?;
         let zone = spec.time_zone.as_deref().map(time_zone).transpose()?;
         let starts_at = spec.starts_at.map_or(Ok(Timestamp::MIN), |start| start.as_start(zone.as_ref()))?;
         let ends_at = spec.ends_at.as_end(zone.as_ref())?;
@@ -192,29 +180,6 @@ impl CouponType {
     }
 }
 
-impl BasketConditions {
-    fn new(spec: &TypeSpec, zone: Option<&TimeZone>) -> Result<Option<Box<Self>>, Invalid> {
-        let set = |field, ids: &Option<Vec<Id>>| match ids {
-            Some(ids) if ids.is_empty() => Err(Invalid::value(field, "is empty; list some, or leave it out for all")),
-            ids => Ok(ids.as_ref().map(|ids| ids.iter().cloned().collect())),
-        };
-        let conditions = Self {
-            channels: set("channels", &spec.channels)?,
-            payment_methods: set("payment_methods", &spec.payment_methods)?,
-            regions: set("regions", &spec.regions)?,
-            segments: set("segments", &spec.segments)?,
-            first_order: spec.first_order.unwrap_or(false),
-            schedule: spec.schedule.as_ref().map(|schedule| Schedule::new(schedule, zone)).transpose()?,
-        };
-        let has_any = condition_lists(spec).count() > 0 || conditions.first_order || conditions.schedule.is_some();
-        Ok(has_any.then(|| Box::new(conditions)))
-    }
-}
-
-fn condition_lists(spec: &TypeSpec) -> impl Iterator<Item = &Vec<Id>> {
-    [&spec.channels, &spec.payment_methods, &spec.regions, &spec.segments].into_iter().flatten()
-}
-
 fn stack(spec: &TypeSpec, aims_at: LineKind) -> CompactString {
     let suffix = if aims_at == LineKind::Shipping { ":shipping" } else { "" };
     match (&spec.stack, &spec.seller_id) {
@@ -222,41 +187,4 @@ fn stack(spec: &TypeSpec, aims_at: LineKind) -> CompactString {
         (None, Some(seller)) => format_compact!("seller:{seller}{suffix}"),
         (None, None) => format_compact!("platform{suffix}"),
     }
-}
-
-pub(crate) fn time_zone(name: &str) -> Result<TimeZone, Invalid> {
-    TimeZone::get(name)
-        .ok()
-        .filter(|zone| !zone.is_unknown())
-        .ok_or_else(|| Invalid::value("time_zone", "is unknown; use an IANA name such as Europe/Istanbul"))
-}
-
-fn check_texts(spec: &TypeSpec) -> Result<(), Invalid> {
-    if spec.name.trim().is_empty() || spec.name.chars().count() > NAME_CHARS_MAX {
-        return Err(Invalid::value("name", format!("must have 1 to {NAME_CHARS_MAX} characters")));
-    }
-    for (field, text) in [("description", &spec.description), ("image_url", &spec.image_url)] {
-        if text.as_ref().is_some_and(|text| text.chars().count() > TEXT_CHARS_MAX) {
-            return Err(Invalid::value(field, format!("the limit is {TEXT_CHARS_MAX} characters")));
-        }
-    }
-    // Shops put it in their pages, where another scheme could run a seller's script.
-    if spec.image_url.as_ref().is_some_and(|url| !url.starts_with("https://") && !url.starts_with("http://")) {
-        return Err(Invalid::value("image_url", "must start with https:// or http://"));
-    }
-    Ok(())
-}
-
-fn check_counts(spec: &TypeSpec) -> Result<(), Invalid> {
-    if spec.per_user.is_some_and(|count| !(1..=WALLET_LIVE_COUPONS_MAX).contains(&(count as usize))) {
-        return Err(Invalid::value("per_user", format!("must be from 1 to {WALLET_LIVE_COUPONS_MAX}")));
-    }
-    if spec.valid_for_hours == Some(0) {
-        return Err(Invalid::value("valid_for_hours", "must be at least 1"));
-    }
-    let listed = line_filter::listed_ids(&spec.include)
-        + line_filter::listed_ids(&spec.exclude)
-        + condition_lists(spec).map(Vec::len).sum::<usize>();
-    let field = if spec.include.is_some() { "include" } else { "exclude" };
-    Invalid::check_count(field, listed, TYPE_LISTED_IDS_MAX, "listed ids a type, in all its lists together")
 }

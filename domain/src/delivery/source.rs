@@ -2,8 +2,8 @@
 
 use super::times::{self, PlainDate};
 use super::{DeliveryEvent, State};
-use crate::coupon_type::time_zone;
 use crate::template::{Fields, Template, Unfilled};
+use crate::time::time_zone;
 use crate::{Id, Invalid, Timestamp, json};
 use jiff::tz::TimeZone;
 use serde::de::IntoDeserializer;

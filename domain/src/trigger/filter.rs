@@ -1,8 +1,9 @@
 //! A recipe's chain of filters. Some judge the event once, and the others each user.
 
 use super::Event;
-use crate::coupon_type::{Schedule, time_zone};
+use crate::coupon_type::Schedule;
 use crate::template::{Fields, as_text, lookup};
+use crate::time::time_zone;
 use crate::{Id, Invalid, Timestamp};
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
