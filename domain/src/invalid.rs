@@ -1,5 +1,6 @@
 //! What is wrong with a piece of input, and where.
 
+use crate::Id;
 use serde::{Deserialize, Serialize};
 use std::fmt::{self, Display};
 
@@ -25,6 +26,18 @@ impl Invalid {
 
     pub fn unreadable(problem: impl Display) -> Self {
         Self { kind: InvalidKind::Unreadable, ..Self::value("", problem) }
+    }
+
+    pub fn cursor() -> Self {
+        Self::value("cursor", "give the `next` of the page before")
+    }
+
+    /// A body may repeat the id in the path, but not name another.
+    pub fn check_same_id(in_body: Option<&Id>, in_path: &Id) -> Result<(), Self> {
+        match in_body.is_some_and(|given| given != in_path) {
+            true => Err(Self::value("id", format!("differs from the id in the path, {in_path:?}"))),
+            false => Ok(()),
+        }
     }
 
     /// Refuses `count` when it is past `limit`; `what` completes "the limit is 50 …".

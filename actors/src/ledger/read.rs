@@ -128,7 +128,7 @@ impl Node {
     pub async fn read_ledger(&self, filter: LedgerFilter, cursor: Option<&[u8]>) -> Result<LedgerReader, Error> {
         // Earlier releases wrote a tuple's type code before the versionstamp.
         if cursor.is_some_and(|it| !matches!((it.len(), it.first()), (12, Some(0)) | (13, Some(0x33)))) {
-            return Err(Invalid::value("cursor", "give the `next` of the page before").into());
+            return Err(Invalid::cursor().into());
         }
         let asked = &filter;
         let look = |transaction: Transaction| async move {

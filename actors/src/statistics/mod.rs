@@ -59,10 +59,6 @@ async fn read_funders(
     Ok(funders)
 }
 
-fn bad_cursor() -> Invalid {
-    Invalid::value("cursor", "give the `next` of the page before")
-}
-
 impl Node {
     /// Before this, figures may be lacking.
     pub async fn statistics_complete_from(&self) -> Result<Option<Timestamp>, Error> {
@@ -78,7 +74,7 @@ impl Node {
         page: &PageRequest,
     ) -> Result<Listing<StatisticsRow>, Error> {
         let after = page.cursor.as_deref().map(postcard::from_bytes::<(Option<Day>, Currency)>).transpose();
-        let after = after.map_err(|_| bad_cursor())?;
+        let after = after.map_err(|_| Invalid::cursor())?;
         let read = |transaction: Transaction| async move { read_days(&transaction, scope, days).await };
         let rows = self.store.transact(Urgency::within(PATIENCE), read).await?;
         let following = rows.into_iter().filter(|row| Some((row.day, row.currency)) > after);
@@ -126,7 +122,7 @@ impl Node {
         days: &Range<Day>,
         page: &PageRequest,
     ) -> Result<Listing<StatisticsRow>, Error> {
-        let after = page.cursor.as_deref().map(postcard::from_bytes).transpose().map_err(|_| bad_cursor())?;
+        let after = page.cursor.as_deref().map(postcard::from_bytes).transpose().map_err(|_| Invalid::cursor())?;
         let (after, limit) = (&after.map(Scope::Funder), page.limit.min(SCOPES_A_PAGE_MAX));
         let read = |transaction: Transaction| async move { read_funders(&transaction, after.clone(), limit + 1).await };
         let funders = self.store.transact(Urgency::within(PATIENCE), read).await?;

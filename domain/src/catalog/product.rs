@@ -55,12 +55,11 @@ pub struct Product {
 impl ProductSpec {
     /// Returns the product's id with the spec. `in_path` is `None` in an import.
     pub fn check(mut self, in_path: Option<Id>) -> Result<(Id, Self), Invalid> {
-        let id = match (self.id.take(), in_path) {
-            (Some(given), Some(id)) if given != id => {
-                return Err(Invalid::value("id", format!("differs from the id in the path, {id:?}")));
-            }
-            (given, id) => id.or(given).ok_or_else(|| Invalid::value("id", "each product in an import needs one"))?,
-        };
+        if let Some(id) = &in_path {
+            Invalid::check_same_id(self.id.as_ref(), id)?;
+        }
+        let id =
+            in_path.or(self.id.take()).ok_or_else(|| Invalid::value("id", "each product in an import needs one"))?;
         if self.name.trim().is_empty() || self.name.chars().count() > PRODUCT_NAME_CHARS_MAX {
             return Err(Invalid::value("name", format!("must have 1 to {PRODUCT_NAME_CHARS_MAX} characters")));
         }

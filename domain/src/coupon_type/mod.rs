@@ -66,9 +66,7 @@ pub struct CouponType {
 
 impl CouponType {
     pub fn new(id: Id, mut spec: TypeSpec) -> Result<Self, Invalid> {
-        if spec.id.as_ref().is_some_and(|given| *given != id) {
-            return Err(Invalid::value("id", format!("differs from the id in the path, {id:?}")));
-        }
+        Invalid::check_same_id(spec.id.as_ref(), &id)?;
         spec.normalise();
         bounds::check_texts(&spec)?;
         bounds::check_counts(&spec)?;

@@ -42,9 +42,7 @@ pub struct Event {
 
 impl EventSpec {
     pub fn check(self, id: Id, now: Timestamp) -> Result<Event, Invalid> {
-        if self.id.as_ref().is_some_and(|given| *given != id) {
-            return Err(Invalid::value("id", format!("differs from the id in the path, {id:?}")));
-        }
+        Invalid::check_same_id(self.id.as_ref(), &id)?;
         own::check_foreign("id", &id)?;
         own::check_foreign("kind", &self.kind)?;
         // In a list, since the event holds it one level down.

@@ -17,10 +17,7 @@ pub struct Named<T> {
 
 /// A body may have an `id`, so that what a `GET` gives can be `PUT`.
 pub fn check_id(in_body: &Option<Id>, in_path: &Id) -> Result<()> {
-    match in_body.as_ref().is_some_and(|given| given != in_path) {
-        true => Err(Invalid::value("id", format!("differs from the id in the path, {in_path:?}")).into()),
-        false => Ok(()),
-    }
+    Ok(Invalid::check_same_id(in_body.as_ref(), in_path)?)
 }
 
 pub fn saved<T>(id: Id, rule: T, is_new: bool) -> (StatusCode, Json<Named<T>>) {

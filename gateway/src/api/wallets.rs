@@ -8,7 +8,7 @@ use axum::{Json, extract::State, http::HeaderMap};
 use kupon_actors::{ArchivedCoupon, Listing, Node};
 use kupon_domain::coupon_type::{CouponType, DiscountSpec, TypeSpec};
 use kupon_domain::wallet::{Coupon, CouponStatus};
-use kupon_domain::{Currency, Id, Money, Timestamp};
+use kupon_domain::{Currency, Id, Invalid, Money, Timestamp};
 use serde::{Deserialize, Serialize};
 use utoipa::{IntoParams, ToSchema};
 
@@ -152,7 +152,7 @@ pub async fn list_coupons(
     Query(query): Query<WalletQuery>,
 ) -> Result<Response> {
     let page = paging::request(query.limit, query.cursor.as_deref())?;
-    let parse = |cursor: Vec<u8>| serde_json::from_slice::<(Id, usize)>(&cursor).map_err(|_| paging::bad_cursor());
+    let parse = |cursor: Vec<u8>| serde_json::from_slice::<(Id, usize)>(&cursor).map_err(|_| Invalid::cursor());
     let after = page.cursor.map(parse).transpose()?;
     let (wallet, now) = (node.swept_wallet(&user).await?, node.clock.now());
     let reads_archive = matches!(query.status, Some(StatusFilter::Archived));

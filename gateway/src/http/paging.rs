@@ -41,11 +41,7 @@ pub fn request(limit: Option<usize>, cursor: Option<&str>) -> Result<PageRequest
         return Err(Invalid::value("limit", format!("must be from 1 to {LIMIT_MAX}")));
     }
     let decode = |cursor| {
-        URL_SAFE_NO_PAD.decode(cursor).ok().filter(|bytes| bytes.len() <= CURSOR_BYTES_MAX).ok_or_else(bad_cursor)
+        URL_SAFE_NO_PAD.decode(cursor).ok().filter(|bytes| bytes.len() <= CURSOR_BYTES_MAX).ok_or_else(Invalid::cursor)
     };
     Ok(PageRequest { limit, cursor: cursor.filter(|cursor| !cursor.is_empty()).map(decode).transpose()? })
-}
-
-pub fn bad_cursor() -> Invalid {
-    Invalid::value("cursor", "give the `next` of the page before")
 }

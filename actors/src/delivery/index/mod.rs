@@ -38,7 +38,7 @@ impl Node {
     pub async fn search_deliveries(&self, filter: DeliveryFilter, page: &PageRequest) -> Result<DeliveryPage, Error> {
         search::check_words(filter.text.as_deref())?;
         let after = page.cursor.as_deref().map(postcard::from_bytes::<(Timestamp, Id)>).transpose();
-        let after = after.map_err(|_| Invalid::value("cursor", "give the `next` of the page before"))?;
+        let after = after.map_err(|_| Invalid::cursor())?;
         let (stale, limit, asked) = (self.deliveries.check().await?, page.limit, filter.clone());
         let (places, counts) =
             self.deliveries.search(move |snapshot| scan::search(snapshot, &asked, after, limit + 1)).await?;

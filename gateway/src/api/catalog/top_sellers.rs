@@ -75,7 +75,7 @@ pub async fn list_top_sellers(State(node): State<Node>, Query(query): Query<TopQ
     let shown = match page.cursor.as_deref() {
         None => 0,
         Some(&[shown]) => usize::from(shown),
-        Some(_) => return Err(paging::bad_cursor().into()),
+        Some(_) => return Err(Invalid::cursor().into()),
     };
     let top = node.top_sellers(query.category).await?;
     let (now, end) = (top.half_life.moment(node.clock.now()), shown + page.limit);
