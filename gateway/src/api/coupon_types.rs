@@ -1,12 +1,12 @@
 use super::Result;
 use crate::http::body::{JsonBody, compute};
 use crate::http::guard::{check_owner, seller_filter};
-use crate::http::input::{Ids, Query, precondition, versioned};
+use crate::http::input::{Ids, Query, edit_by, precondition, versioned};
 use crate::http::paging::{self, Page};
 use crate::http::patch;
 use axum::response::{IntoResponse, Response};
 use axum::{Extension, Json, extract::State, http::HeaderMap};
-use kupon_actors::{Author, Edit, Node, Precondition, Role, TextFinder, TypeEntry, Written};
+use kupon_actors::{Author, Node, Precondition, Role, TextFinder, TypeEntry, Written};
 use kupon_domain::Id;
 use kupon_domain::coupon_type::{CouponType, TypeSpec, TypeStatus};
 use serde::{Deserialize, Serialize};
@@ -107,11 +107,7 @@ pub async fn put_type(
     headers: HeaderMap,
     body: JsonBody<32>,
 ) -> Result<Response> {
-    let edit = Edit {
-        precondition: precondition(&headers)?.unwrap_or(Precondition::Absent),
-        by_seller: role.seller().cloned(),
-        author,
-    };
+    let edit = edit_by(&role, &author, precondition(&headers)?.unwrap_or(Precondition::Absent));
     let (entry, written) = node.put_type(body.parse_into(|spec| CouponType::new(id, spec)).await?, &edit).await?;
     Ok(reply(&entry, written))
 }
@@ -135,11 +131,7 @@ pub async fn patch_type(
     let attempt = || async {
         let (current, changes) = (node.coupon_type(&id).await?, changes.clone());
         check_owner(&role, current.terms.seller())?;
-        let edit = Edit {
-            precondition: patch::pinned(asked, current.version),
-            by_seller: role.seller().cloned(),
-            author: author.clone(),
-        };
+        let edit = edit_by(&role, &author, patch::pinned(asked, current.version));
         let merge = move || CouponType::new(current.terms.id().clone(), patch::merged(current.terms.spec(), &changes)?);
         Ok(node.put_type(compute(true, merge).await??, &edit).await)
     };

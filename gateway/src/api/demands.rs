@@ -1,11 +1,11 @@
 use super::Result;
 use crate::http::body::JsonBody;
 use crate::http::guard::{check_owner, seller_filter};
-use crate::http::input::{Ids, Query, precondition, versioned};
+use crate::http::input::{Ids, Query, edit_by, precondition, versioned};
 use crate::http::paging::{self, Page};
 use crate::http::patch;
 use axum::{Extension, Json, extract::State, http::HeaderMap, response::Response};
-use kupon_actors::{Author, Demand, DemandStatus, Edit, Node, Precondition, Role, Written};
+use kupon_actors::{Author, Demand, DemandStatus, Node, Precondition, Role, Written};
 use kupon_domain::demand::{Approval, DemandSpec, DemandTerms};
 use kupon_domain::{Id, Money, Timestamp};
 use serde::{Deserialize, Serialize};
@@ -106,11 +106,7 @@ pub async fn put_demand(
     headers: HeaderMap,
     body: JsonBody<16>,
 ) -> Result<Response> {
-    let edit = Edit {
-        precondition: precondition(&headers)?.unwrap_or(Precondition::Absent),
-        by_seller: role.seller().cloned(),
-        author,
-    };
+    let edit = edit_by(&role, &author, precondition(&headers)?.unwrap_or(Precondition::Absent));
     let (demand, terms, written) = node.put_demand(id, body.parse().await?, &edit).await?;
     Ok(reply((demand, terms), written))
 }
@@ -135,11 +131,7 @@ pub async fn patch_demand(
         let (Demand { version, seller, budget, .. }, terms) = node.demand(&id).await?;
         check_owner(&role, Some(&seller))?;
         let spec = patch::merged(&DemandSpec { seller_id: Some(seller), budget, terms: terms.into() }, &changes)?;
-        let edit = Edit {
-            precondition: patch::pinned(asked, version),
-            by_seller: role.seller().cloned(),
-            author: author.clone(),
-        };
+        let edit = edit_by(&role, &author, patch::pinned(asked, version));
         Ok(node.put_demand(id.clone(), spec, &edit).await)
     };
     let (demand, terms, written) = patch::until_applied(asked, attempt).await?;

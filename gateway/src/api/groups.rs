@@ -1,11 +1,11 @@
 use super::Result;
 use crate::http::body::JsonBody;
 use crate::http::guard::{check_owner, seller_filter};
-use crate::http::input::{Ids, Query, precondition, versioned};
+use crate::http::input::{Ids, Query, edit_by, precondition, versioned};
 use crate::http::paging::{self, Page};
 use crate::http::patch;
 use axum::{Extension, Json, extract::State, http::HeaderMap, response::Response};
-use kupon_actors::{Author, Edit, Error, Group, Node, Precondition, Role, Written};
+use kupon_actors::{Author, Error, Group, Node, Precondition, Role, Written};
 use kupon_domain::group::{Caps, Usage};
 use kupon_domain::{Currency, Id, Money};
 use serde::{Deserialize, Serialize};
@@ -91,7 +91,7 @@ impl GroupRequest {
         precondition: Precondition,
     ) -> std::result::Result<Response, Error> {
         let Self { limit, budget, currency, seller_id } = self;
-        let edit = Edit { precondition, by_seller: role.seller().cloned(), author: author.clone() };
+        let edit = edit_by(role, author, precondition);
         let (group, written) = node.put_group(id, Caps { limit, budget, currency }, seller_id, edit).await?;
         Ok(versioned(written, group.version, GroupReply::from(group)))
     }

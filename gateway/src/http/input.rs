@@ -4,7 +4,7 @@ use super::problem::Problem;
 use axum::extract::{FromRequestParts, RawPathParams};
 use axum::http::{HeaderMap, StatusCode, header, request::Parts};
 use axum::response::{IntoResponse, Response};
-use kupon_actors::{Precondition, Written};
+use kupon_actors::{Author, Edit, Precondition, Role, Written};
 use kupon_domain::{Id, Invalid};
 use serde::{Deserialize, Serialize, de::DeserializeOwned};
 
@@ -75,6 +75,11 @@ pub fn precondition(headers: &HeaderMap) -> Result<Option<Precondition>, Invalid
             Err(_) => Err(Invalid::value("If-Match", "give the ETag of a reply, such as \"3\"")),
         },
     }
+}
+
+/// A change by the caller's key.
+pub fn edit_by(role: &Role, author: &Author, precondition: Precondition) -> Edit {
+    Edit { precondition, by_seller: role.seller().cloned(), author: author.clone() }
 }
 
 pub fn idempotency_key(headers: &HeaderMap) -> Result<Option<&[u8]>, Invalid> {
