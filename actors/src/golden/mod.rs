@@ -1,7 +1,7 @@
 //! Pins the stored format. A change to the snapshot needs a record version and an upgrade.
 
-mod around_the_core;
 mod finance;
+mod marketplace;
 mod triggers;
 
 use crate::archive::{Expiring, Recipients};
@@ -15,7 +15,6 @@ use crate::statistics::Progress;
 use crate::terms::{Body, Notice, Notices, TypeRecord};
 use crate::win::WheelRecord;
 use crate::*;
-use around_the_core::*;
 use kupon_cluster::ShardId;
 use kupon_domain::catalog::{HalfLife, ProductSpec};
 use kupon_domain::coupon_type::{CouponType, TypeNumber};
@@ -30,6 +29,7 @@ use kupon_domain::wallet::{Coupon, GrantId, ParcelId, Wallet};
 use kupon_domain::wheel::WheelSpec;
 use kupon_domain::{Id, Money, Timestamp, json};
 use kupon_store::record::{decode, encode};
+use marketplace::*;
 use std::sync::Arc;
 
 const NOW: Timestamp = Timestamp::from_millis(1_800_000_000_000);

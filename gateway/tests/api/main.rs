@@ -2,6 +2,7 @@
 //!
 //! Nodes run on the embedded store, or on FoundationDB when `KUPON_TEST_FDB` names a cluster file.
 
+mod ab_tests;
 mod abuse;
 mod archive;
 mod audit;
@@ -38,7 +39,6 @@ mod terms;
 mod top_sellers;
 mod undo;
 mod upgrade;
-mod variants;
 mod verify;
 mod webhooks;
 mod winning;
