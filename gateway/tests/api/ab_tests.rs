@@ -1,7 +1,6 @@
 //! A/B variants and their results.
 
 use crate::harness::*;
-use crate::recipes::{announce, follow, inbox, push, recipe, why};
 use serde_json::{Value, json};
 
 #[tokio::test]

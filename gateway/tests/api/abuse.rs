@@ -1,7 +1,6 @@
 //! Rate limits, slow clients, gzip bombs, TLS, and what the log must not hold.
 
 use crate::harness::*;
-use crate::imports::gzip;
 use serde_json::json;
 use std::time::Duration;
 use tokio::io::{AsyncReadExt, AsyncWriteExt};

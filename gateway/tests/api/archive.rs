@@ -1,8 +1,6 @@
 //! Expired coupons on their way to the second store, and out of it.
 
 use crate::harness::*;
-use crate::imports::grants;
-use crate::recipes::{follow, push, recipe};
 use kupon_domain::{Timestamp, wallet::ParcelId};
 use kupon_store::{KeyRange, Transaction, Urgency, tuple::pack};
 use nix::sys::signal::Signal;

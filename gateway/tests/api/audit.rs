@@ -1,7 +1,6 @@
 //! The audit trail.
 
 use crate::harness::*;
-use crate::recipes::{push, recipe};
 use serde_json::json;
 
 #[tokio::test]

@@ -1,7 +1,6 @@
 //! `kupon backup` and `kupon restore`.
 
 use crate::harness::*;
-use crate::imports::{grants, gzip};
 use crate::top_sellers::product_ids;
 use futures::{StreamExt, stream};
 use kupon_actors::backup;

@@ -1,7 +1,6 @@
 //! The real binary: its commands, its data folder, and kill -9.
 
 use crate::harness::*;
-use crate::imports::{assert_one_each, grants};
 use crate::races::{ledger_total, rush};
 use futures::{StreamExt, stream};
 use kupon_store::testing::{self, say_skipped};

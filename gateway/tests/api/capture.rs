@@ -1,9 +1,7 @@
 //! Relations and events from a request log.
 
 use crate::harness::*;
-use crate::recipes::{inbox, push, recipe};
 use serde_json::json;
-use std::io::Write;
 
 #[tokio::test]
 async fn rules_make_relations_and_events_and_bad_lines_are_skipped() {
@@ -40,9 +38,7 @@ async fn rules_make_relations_and_events_and_bad_lines_are_skipped() {
     assert_eq!(tried.body["matches"][3]["event"]["data"], json!({"count": 5}));
     node.get("/v1/users/ayse/relations/favorite").await.has(json!({"items": []}));
 
-    let mut packed = flate2::write::GzEncoder::new(Vec::new(), flate2::Compression::fast());
-    packed.write_all(log.as_bytes()).unwrap();
-    for body in [log.into_bytes(), packed.finish().unwrap()] {
+    for body in [log.clone().into_bytes(), gzip(&log)] {
         node.post_lines("/v1/request-log", body).await.has(report.clone());
     }
     node.get("/v1/relations/favorite/çay 1").await.has(json!({"items": [{"user_id": "ayse"}]}));
@@ -136,7 +132,5 @@ async fn an_older_line_undoes_no_newer_one_and_no_line_holds_up_other_events() {
     node.post_lines("/v1/request-log", [deep(126), deep(125)].join("\n")).await.has(json!({"skipped": 1, "events": 1}));
     node.shows("/v1/users/ayse/messages", json!({"items": [{"title": "Hello"}]})).await;
 
-    let mut packed = flate2::write::GzEncoder::new(Vec::new(), flate2::Compression::fast());
-    packed.write_all(&vec![b'x'; 65 << 20]).unwrap();
-    node.post_lines("/v1/request-log", packed.finish().unwrap()).await.is(413);
+    node.post_lines("/v1/request-log", gzip(&"x".repeat(65 << 20))).await.is(413);
 }

@@ -3,16 +3,12 @@
 use crate::harness::*;
 use nix::sys::signal::Signal;
 use reqwest::Method;
-use serde_json::{Value, json};
+use serde_json::json;
 use std::time::Duration;
 
 pub async fn lists(node: &Api, type_id: &str, query: &str, expected: &[&str]) {
     let path = format!("/v1/coupon-types/{type_id}/products?{query}");
     eventually(&format!("{path} lists {expected:?}"), async || column(&node.all(&path).await, "id") == expected).await;
-}
-
-pub fn ndjson(rows: &[Value]) -> String {
-    rows.iter().map(|row| format!("{row}\n")).collect()
 }
 
 #[tokio::test]

@@ -1,6 +1,6 @@
 //! The property that a product list and a basket never disagree.
 
-use crate::catalog::{lists, ndjson};
+use crate::catalog::lists;
 use crate::harness::*;
 use rand::prelude::*;
 use reqwest::Method;

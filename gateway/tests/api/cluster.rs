@@ -1,7 +1,6 @@
 //! Several nodes as one system: routing, joining, draining, rebalancing and regions.
 
 use crate::harness::*;
-use crate::imports::{assert_one_each, grants};
 use futures::future::join_all;
 use kupon_cluster::Config;
 use serde_json::{Value, json};

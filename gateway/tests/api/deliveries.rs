@@ -14,10 +14,6 @@ fn example(file: &str) -> String {
     std::fs::read_to_string(format!("{}/../examples/delivery-sources/{file}", env!("CARGO_MANIFEST_DIR"))).unwrap()
 }
 
-fn lines(events: &[Value]) -> String {
-    events.iter().map(|event| format!("{event}\n")).collect()
-}
-
 async fn numbers(api: &Api, query: &str) -> Vec<Value> {
     column(&api.all(&format!("/v1/deliveries?limit=17&{query}")).await, "delivery_no")
 }
@@ -64,10 +60,10 @@ async fn a_rejected_event_waits_with_its_reason_until_the_source_is_mended() {
         causes.iter().zip(1..).all(|(it, nth)| tried["items"][nth]["error"].as_str().unwrap().contains(it)),
         "{tried}"
     );
-    node.post_lines(&format!("{path}/events"), lines(&events)).await.is(404);
+    node.post_lines(&format!("{path}/events"), ndjson(&events)).await.is(404);
 
     node.put(path, source.clone()).await.is(201);
-    let body = [lines(&events).as_bytes(), b"not \xFF json\n", &[b'x'; 70_000]].concat();
+    let body = [ndjson(&events).as_bytes(), b"not \xFF json\n", &[b'x'; 70_000]].concat();
     for _ in 0..2 {
         node.post_lines(&format!("{path}/events"), body.clone()).await.has(json!({"accepted": 1, "rejected": 7}));
     }
@@ -119,7 +115,7 @@ async fn searches_agree_with_the_records_after_racing_updates_and_after_a_rebuil
     events.shuffle(&mut random);
     for (nth, wave) in events.chunks(1_000).enumerate() {
         node.faults.set_rate(0.03);
-        join_all(wave.chunks(250).map(|part| node.post_lines(NATIVE, lines(part))))
+        join_all(wave.chunks(250).map(|part| node.post_lines(NATIVE, ndjson(part))))
             .await
             .into_iter()
             .for_each(|it| _ = it.is(200));

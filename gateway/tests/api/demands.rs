@@ -6,8 +6,6 @@ use reqwest::Method;
 use serde_json::{Value, json};
 use std::time::Duration;
 
-const DAY: Duration = Duration::from_secs(24 * 3_600);
-
 fn demand(budget: u64, mut changes: Value) -> Value {
     changes["name"] = Value::Null;
     json!({"seller_id": "s1", "budget": budget, "terms": terms(changes)})
@@ -124,7 +122,7 @@ async fn a_demand_is_issued_once_through_faults_and_a_crash() {
     node.server.halt().await;
     let node = deployment.alone().await;
     issued(&node, "d", 3_000).await;
-    crate::imports::assert_one_each(&node, 3_000).await;
+    assert_one_each(&node, 3_000).await;
     node.shows("/v1/statistics?by=type", json!({"items": [{"type": id, "issued": 3_000}]})).await;
 }
 

@@ -1,7 +1,6 @@
 //! Erasing a user.
 
 use crate::harness::*;
-use crate::recipes::{push, recipe};
 use serde_json::json;
 
 async fn erase(api: &Api, user: &str) {

@@ -1,7 +1,6 @@
 //! A large audience gets an event once, whatever happens on the way.
 
 use crate::harness::*;
-use crate::recipes::{follow, inbox, push, recipe};
 use nix::sys::signal::Signal::SIGKILL;
 use serde_json::json;
 

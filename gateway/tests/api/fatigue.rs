@@ -1,7 +1,6 @@
 //! Caps on a user's pushes.
 
 use crate::harness::*;
-use crate::recipes::{announce, follow, inbox, push, recipe};
 use futures::future::join_all;
 use serde_json::{Value, json};
 use std::time::Duration;

@@ -1,7 +1,6 @@
 //! Seeded damage to good files of every kind. `KUPON_FUZZ_FILES` sets how many of each.
 
 use crate::harness::*;
-use crate::imports::gzip;
 use futures::{StreamExt, stream};
 use rand::{RngExt, SeedableRng, rngs::StdRng, seq::IndexedRandom};
 use serde_json::json;

@@ -1,27 +1,9 @@
 //! Imports: files as people save them, bad rows, and jobs that outlive their node.
 
 use crate::harness::*;
-use flate2::{Compression, write::GzEncoder};
 use kupon_store::{KeyRange, Priority};
 use serde_json::json;
-use std::{io::Write, time::Duration};
-
-pub fn gzip(text: &str) -> Vec<u8> {
-    let mut encoder = GzEncoder::new(Vec::new(), Compression::fast());
-    encoder.write_all(text.as_bytes()).unwrap();
-    encoder.finish().unwrap()
-}
-
-/// One coupon of `type_id` for each of so many users.
-pub fn grants(type_id: &str, count: usize) -> String {
-    format!("user_id,type\n{}", users(count).iter().map(|user| format!("{user},{type_id}\n")).collect::<String>())
-}
-
-pub async fn assert_one_each(node: &Api, count: usize) {
-    for user in users(count).iter().step_by(count / 150) {
-        assert_eq!(node.statuses(user).await, ["active"], "{user}");
-    }
-}
+use std::time::Duration;
 
 #[tokio::test]
 async fn a_file_gives_the_same_result_however_it_was_saved() {

@@ -1,7 +1,6 @@
 //! The events that the product makes itself.
 
 use crate::harness::*;
-use crate::recipes::{follow, inbox, push, recipe};
 use serde_json::{Value, json};
 use std::time::Duration;
 

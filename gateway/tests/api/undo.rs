@@ -1,7 +1,6 @@
 //! Previews, cancelled jobs and revocations.
 
 use crate::harness::*;
-use crate::imports::grants;
 use serde_json::{Value, json};
 
 async fn dry_run(node: &Api, kind: &str, file: impl Into<Vec<u8>>) -> Reply {

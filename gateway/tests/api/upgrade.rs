@@ -1,7 +1,6 @@
 //! Data folders that releases wrote.
 
 use crate::harness::*;
-use crate::recipes::{announce, push, recipe};
 use crate::top_sellers::product_ids;
 use kupon_store::{Transaction, Urgency, tuple::pack};
 use nix::sys::signal::Signal;

@@ -1,7 +1,6 @@
 //! Webhooks, on receivers on loopback.
 
 use crate::harness::*;
-use crate::recipes::{announce, follow, push, recipe};
 use reqwest::Method;
 use serde_json::json;
 use std::time::Duration;

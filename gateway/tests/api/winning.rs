@@ -6,8 +6,6 @@ use reqwest::Method;
 use serde_json::{Value, json};
 use std::time::Duration;
 
-const DAY: Duration = Duration::from_secs(24 * 3_600);
-
 async fn offer(node: &Api, id: &str, changes: Value) {
     node.put(&format!("/v1/coupon-types/{id}"), terms(changes)).await.is(201);
 }

@@ -1,16 +1,22 @@
+//! What the tests share.
+
 mod client;
+mod files;
 mod nodes;
 mod process;
 mod receiver;
 mod shop;
 mod tls;
+mod triggers;
 
 pub use client::{Api, Reply};
+pub use files::{assert_one_each, grants, gzip, ndjson};
 pub use nodes::{Deployment, TestNode, all_pairs, keys_under, single_node};
 pub use process::{Process, kupon, refusal_to_start};
 pub use receiver::{Receiver, SECRET};
 pub use shop::{open_shop, visit_shop};
 pub use tls::Identity;
+pub use triggers::{announce, follow, inbox, push, recipe, why};
 
 use serde_json::{Value, json};
 use std::time::{Duration, Instant};

@@ -3,7 +3,6 @@
 mod config;
 
 use crate::harness::*;
-use crate::recipes::{follow, inbox, push, recipe};
 use nix::sys::signal::Signal::{SIGKILL, SIGTERM};
 use rdkafka::consumer::{BaseConsumer, Consumer};
 use rdkafka::mocking::MockCluster;
