@@ -3,7 +3,7 @@
 use crate::api::{Api, Target};
 use crate::engine::Kind;
 use crate::market::{self, Market, User};
-use crate::measure::{self, BASKET_CONNECTIONS, Baskets, HOT_SHOPPERS, OPEN_CONNECTIONS, Pace, Shoppers};
+use crate::measure::{self, Baskets, OPEN_CONNECTIONS, Pace};
 use crate::measure::{fresh_name, positive_count, report_rate, report_times};
 use crate::seed;
 use anyhow::{Result, ensure};
@@ -52,8 +52,7 @@ pub async fn run(Options { target, market, followers, rate, duration, small_even
     api.call(Method::PUT, &["fatigue"], Some(&json!({"user": cap, "sender": cap}))).await?;
     seed::import_types(&api, [market::campaign(&seller, json!({"min_spend": 1_000_000}))]).await?;
 
-    let hot = Shoppers::Typical(HOT_SHOPPERS.min(market.typical_users()));
-    measure::send_all(&target, BASKET_CONNECTIONS, &mut Baskets::once_each(market, hot))?;
+    let hot = measure::warm_up(&target, market)?;
     let baskets = |pace| measure::send(&target, OPEN_CONNECTIONS, &mut Baskets::new(market, hot, pace));
     let calm = baskets(Pace::steady(rate as f64, duration))?.of(Kind::Basket);
     println!("Baskets alone: p50 {:.2} ms, p99 {:.2} ms", calm.p50_ms, calm.p99_ms);

@@ -8,8 +8,8 @@ pub mod per_order;
 pub mod postgres;
 pub mod redis;
 
-use crate::market;
 use crate::pricing::holdings;
+use crate::{market, now};
 use anyhow::Result;
 use axum::extract::Path;
 use axum::http::{HeaderMap, StatusCode, header};
@@ -22,9 +22,8 @@ use kupon_domain::group::Headroom;
 use kupon_domain::order::{self, Order, OrderSpec};
 use kupon_domain::pricing::{Explain, Holding};
 use kupon_domain::wallet::{Coupon, GrantId, Wallet};
-use kupon_domain::{Id, Timestamp, json};
+use kupon_domain::{Id, json};
 use std::net::SocketAddr;
-use std::time::SystemTime;
 
 pub const KEY: &str = "compare-admin-key";
 /// The baselines know one group, and one coupon type that draws on it.
@@ -96,10 +95,6 @@ fn check_key(headers: &HeaderMap) -> Result<(), Failure> {
 
 fn parse_basket(body: &[u8]) -> Result<Basket> {
     Ok(json::parse::<BasketSpec>(body)?.check()?)
-}
-
-fn now() -> Timestamp {
-    Timestamp::from_millis(0).plus(SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default())
 }
 
 /// The coupon types, by number.

@@ -5,9 +5,7 @@ mod paths;
 use crate::api::{Api, Target};
 use crate::engine::{Kind, Record};
 use crate::market::{self, Market};
-use crate::measure::{
-    self, BASKET_CONNECTIONS, Baskets, HOT_SHOPPERS, Pace, Reads, Shoppers, positive_count, report_rate,
-};
+use crate::measure::{self, BASKET_CONNECTIONS, Baskets, Pace, Reads, positive_count, report_rate};
 use crate::{seed, table};
 use anyhow::Result;
 use reqwest::Method;
@@ -48,8 +46,7 @@ pub async fn run(Options { target, market, products, purchases, reads_only, dura
         let pace = Pace { rate, ..Pace::flat_out(duration) };
         note(what, Kind::Other, measure::send_all(&target, BASKET_CONNECTIONS, &mut Reads::new(pace, path))?);
     }
-    let hot = Shoppers::Typical(HOT_SHOPPERS.min(market.typical_users()));
-    measure::send_all(&target, BASKET_CONNECTIONS, &mut Baskets::once_each(market, hot))?;
+    let hot = measure::warm_up(&target, market)?;
     let baskets = &mut Baskets::new(market, hot, Pace::flat_out(duration));
     note("Hot baskets, flat out", Kind::Basket, measure::send_all(&target, BASKET_CONNECTIONS, baskets)?);
     println!("{}", table::plain(["", "a second", "p50 ms", "p99 ms"], rows));

@@ -101,6 +101,13 @@ pub fn send_all(target: &Target, connections: usize, script: &mut impl Script) -
     Ok(record)
 }
 
+/// Makes the usual number of wallets hot, and returns their shoppers.
+pub fn warm_up(target: &Target, market: Market) -> Result<Shoppers> {
+    let hot = Shoppers::Typical(HOT_SHOPPERS.min(market.typical_users()));
+    send_all(target, BASKET_CONNECTIONS, &mut Baskets::once_each(market, hot))?;
+    Ok(hot)
+}
+
 /// Gives a new campaign to the first `users` while `baskets` go on. Returns the coupons a second.
 pub async fn issue_beside(
     target: &Target,
