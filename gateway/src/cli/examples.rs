@@ -51,7 +51,7 @@ mod tests {
     fn every_command_has_examples_that_parse() {
         let kupon = Command::command();
         for command in kupon.get_subcommands().chain([&kupon]) {
-            let examples = command.get_after_help().expect(command.get_name()).to_string();
+            let examples = command.get_after_help().unwrap_or_else(|| panic!("{command} has no examples")).to_string();
             for line in examples.lines().skip(1) {
                 let parsed = Command::try_parse_from(line.split(['#', '>']).next().unwrap().split_whitespace());
                 assert!(parsed.err().is_none_or(|error| error.kind() == ErrorKind::DisplayHelp), "{line}");
