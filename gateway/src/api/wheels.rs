@@ -109,7 +109,7 @@ pub struct SpinReply {
     at: Timestamp,
 }
 
-/// The same spin id always gives the same prize, once.
+/// For at least 90 days, the same spin id gives the same prize, once.
 #[utoipa::path(
     put, path = "/v1/users/{user}/wheels/{id}/spins/{spin}", tag = "wheels",
     params(("user" = String, Path), ("id" = String, Path), ("spin" = String, Path)),
