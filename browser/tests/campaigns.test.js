@@ -96,6 +96,8 @@ test("CRM makes a group and a type, previews a file, gives it out and takes it b
   })) {
     await field(crm, label).fill(text);
   }
+  await follow(crm, "Groups");
+  await press(crm, "Cancel");
   await press(crm, "Save");
   await refusedAt(field(crm, "Group"), /sprnig/);
   await field(crm, "Group").fill("spring");
@@ -118,6 +120,23 @@ test("CRM makes a group and a type, previews a file, gives it out and takes it b
   await press(crm, "Take them back");
   await crm.getByRole("heading", { name: "Undo Done" }).waitFor();
   assert.equal(await wallet(), 0);
+  await crm.goBack();
+  await shows(crm, /^Undone$/);
+});
+
+test("a pasted list must be only ids, and a coupon that nobody can use is marked", async () => {
+  const crm = await signIn("crm");
+  await visit(crm, "audiences?type=midnight");
+  await field(crm, "Shoppers").selectOption("typed");
+  for (const pasted of ["u1\tAyse\nu2\tMert", "u1,Ayse\nu2,Mert", "ayse mert"]) {
+    await field(crm, "User ids").fill(pasted);
+    await press(crm, "Preview");
+    await refusedAt(field(crm, "User ids"), /more than an id/);
+  }
+  await field(crm, "User ids").fill("User ID\nu1\n\nu2\n");
+  await press(crm, "Preview");
+  await shows(crm, "Give 2 coupons");
+  await shows(crm, "This coupon is sold out");
 });
 
 test("a burn-down starts at the cap", async () => {

@@ -42,9 +42,12 @@ test("the demo's link signs in, and a shopper collects, wins and checks out with
   await eventually(async () => (await mine("orders")).items[0].status === "cancelled");
   await settled(page);
   await press(page, "Check out");
+  await page.getByRole("dialog").waitFor();
+  await page.reload();
+  await press(page, "Check out");
   await press(page, "Pay");
   await shows(page, /You paid TRY.1,397.99 and saved TRY.450.00/);
-  assert.deepEqual((await mine("orders")).items.map((it) => it.status).sort(), ["cancelled", "confirmed"]);
+  assert.deepEqual((await mine("orders")).items.map((it) => it.status).sort(), ["cancelled", "cancelled", "confirmed"]);
 
   await follow(page, "Wheel");
   let won = 0;

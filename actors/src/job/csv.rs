@@ -28,7 +28,9 @@ fn describe_header(known: &[Column]) -> String {
         |required| known.iter().filter(move |it| it.is_required == required).map(|it| it.name).collect::<Vec<_>>();
     let (required, optional) = (names(true).join(", "), names(false).join(", "));
     let others = if optional.is_empty() { String::new() } else { format!(", and any of {optional}") };
-    format!("the first line must be a header with the columns {required}{others}")
+    let needs_type = known.iter().any(|it| it.name == "type" && it.is_required);
+    let shortcut = if needs_type { " (or only user_id, if the import is given a type)" } else { "" };
+    format!("the first line must be a header with the columns {required}{others}{shortcut}")
 }
 
 impl Csv {

@@ -133,6 +133,11 @@ impl Job {
         self.file.bytes()
     }
 
+    /// The job whose coupons it takes back.
+    pub fn undoes(&self) -> Option<GrantId> {
+        if let Mode::Search(withdrawal, _) = self.mode { withdrawal.grant } else { None }
+    }
+
     pub fn is_dry_run(&self) -> bool {
         matches!(self.mode, Mode::DryRun { .. })
     }

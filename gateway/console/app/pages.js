@@ -11,6 +11,9 @@ import { caller, isAmong, setup } from "./session.js";
  * @property {boolean} [isDemo]
  */
 
+/** Where the demo keeps the keys of the roles that a tab has taken. */
+export const TOUR_KEYS = "kupon.tour";
+
 /** @type {Entry[]} */
 const PAGES = [
   {
@@ -205,7 +208,10 @@ const PAGES = [
 ];
 
 export function ownPages() {
-  return PAGES.filter((page) => isAmong(...page.roles) && (setup.demo || !page.isDemo));
+  const isTouring = TOUR_KEYS in sessionStorage;
+  return PAGES.filter(
+    (page) => (isAmong(...page.roles) || (page.path === "tour" && isTouring)) && (setup.demo || !page.isDemo),
+  );
 }
 
 /** @param {string} path Such as `types/show/:id`. */
@@ -215,5 +221,7 @@ export function hasPage(path) {
 
 export function homePath() {
   if (caller.role === "crm") return "demands";
-  return caller.role === "admin" && !setup.demo ? "cluster" : ownPages().filter((page) => page.menu)[0].path;
+  return caller.role === "admin" && !setup.demo
+    ? "cluster"
+    : ownPages().filter((page) => page.menu && isAmong(...page.roles))[0].path;
 }

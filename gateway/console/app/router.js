@@ -1,5 +1,6 @@
 // Shows the page that the address's fragment names.
 
+import { ask } from "../ui/dialog.js";
 import { fill, h } from "../ui/dom.js";
 import { empty, failure, loading } from "../ui/states.js";
 import { homePath, ownPages } from "./pages.js";
@@ -75,9 +76,24 @@ async function show(isNew) {
   (first instanceof HTMLElement ? first : main).focus({ preventScroll: true });
 }
 
+/** @param {MouseEvent} event */
+function guardEdits(event) {
+  const link = event.target instanceof Element && event.target.closest('a[href^="#"]');
+  if (!(link instanceof HTMLAnchorElement) || event.ctrlKey || event.metaKey || !main.querySelector("[data-unsaved]"))
+    return;
+  event.preventDefault();
+  ask(
+    "Leave without saving?",
+    { submit: "Leave", isDanger: true, onSubmit: () => location.assign(link.href) },
+    h("p", null, "What you have typed here is lost."),
+  );
+}
+
 /** @param {HTMLElement} element */
 export function startRouter(element) {
   main = element;
+  addEventListener("click", guardEdits);
+  addEventListener("beforeunload", (event) => main.querySelector("[data-unsaved]") && event.preventDefault());
   addEventListener("hashchange", () => show(true));
   show(true);
 }

@@ -59,6 +59,7 @@ function forget() {
 /** The reload leaves nothing of this key's data in the page. */
 export function signOut(notice = "") {
   forget();
+  document.body.replaceChildren();
   sessionStorage.setItem(NOTICE, notice);
   location.reload();
 }

@@ -7,7 +7,7 @@ import { h } from "../ui/dom.js";
 import { money, plural, timeOfDay } from "../ui/format.js";
 import { action, card, notice, split, twoLines } from "../ui/parts.js";
 import { receipt } from "../ui/pricing.js";
-import { empty, sentence, toast } from "../ui/states.js";
+import { empty } from "../ui/states.js";
 import { addUnits, changeVisit, CURRENCY, picture, shopHeading, visit } from "./shop.js";
 
 const SHIPPING = 4999;
@@ -42,6 +42,7 @@ function basketOf(items) {
 async function checkOut(id, basket, best) {
   const [params, coupons] = [{ user: visit.user, id }, best.coupons.map((it) => it.type)];
   const body = { basket, coupons, expected_discount: best.discount, hold_seconds: HOLD_SECONDS };
+  changeVisit({ unpaid: id });
   const held = await api.put("/v1/users/{user}/orders/{id}", params, body).catch(async (error) => {
     if (error.status === 409) await refresh();
     throw error;
@@ -50,7 +51,7 @@ async function checkOut(id, basket, best) {
   async function onSubmit() {
     await api.post("/v1/users/{user}/orders/{id}/confirm", params);
     isPaid = true;
-    changeVisit({ quantities: [] });
+    changeVisit({ quantities: [], unpaid: undefined });
     go("shop/basket", { paid: id });
   }
   const dialog = ask(
@@ -62,9 +63,7 @@ async function checkOut(id, basket, best) {
       `Order ${id} holds your coupons until ${timeOfDay(held.hold_until ?? "")}. No money moves in the demo.`,
     ),
   );
-  const release = () =>
-    api.post("/v1/users/{user}/orders/{id}/cancel", params).then(refresh, (error) => toast(sentence(error), true));
-  dialog.addEventListener("close", () => isPaid || release());
+  dialog.addEventListener("close", () => isPaid || refresh());
 }
 
 /** @param {string} id */
@@ -101,6 +100,11 @@ function basketLine({ product, quantity }) {
 
 /** @param {PageRequest} request */
 export async function basketPage({ query }) {
+  // A payment that was left, by a reload too, must not keep the coupons.
+  if (visit.unpaid) {
+    await api.post("/v1/users/{user}/orders/{id}/cancel", { user: visit.user, id: visit.unpaid });
+    changeVisit({ unpaid: undefined });
+  }
   const [top, paid] = [shopHeading("shop/basket", "Basket", null), query.get("paid")];
   if (!visit.quantities.length)
     return [

@@ -43,7 +43,9 @@ export async function megaPage() {
 
 export async function walletPage() {
   const { items } = await api.get("/v1/users/{user}/coupons", { user: visit.user, limit: 1000 });
-  const [usable, gone] = [items.filter((it) => it.status === "active"), items.filter((it) => it.status !== "active")];
+  const { usable = [], gone = [] } = Object.groupBy(items, (it) =>
+    it.status === "active" && !it.unusable ? "usable" : "gone",
+  );
   return [
     shopHeading("shop/wallet", "My coupons", "The basket picks the set that saves most."),
     usable.length
@@ -54,11 +56,11 @@ export async function walletPage() {
         )
       : empty("You have no coupons to use.", h("a.button", { href: href("shop/mega") }, "Collect one")),
     gone.length > 0 && [
-      h("h2", null, "Used or expired"),
+      h("h2", null, "Not usable now"),
       h(
         "div.cards.gone",
         null,
-        gone.map((it) => ticket(it, badge(it.status))),
+        gone.map((it) => ticket(it, badge(it.unusable ?? it.status))),
       ),
     ],
   ];

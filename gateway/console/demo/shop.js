@@ -22,7 +22,7 @@ export const CATEGORIES = {
   outdoors: [190, "M2 20h20L12 5zm6 0 4-7 4 7M12 5V3"],
 };
 
-/** @type {{user: string, quantities: [product: string, units: number][]}} */
+/** @type {{user: string, quantities: [product: string, units: number][], unpaid?: string}} */
 export const visit = JSON.parse(sessionStorage.getItem(VISIT) ?? "null") ?? { user: "ayse", quantities: [] };
 
 /** @param {Partial<typeof visit>} change */

@@ -1,6 +1,7 @@
 // The demo's first page, and its way to look through each role's eyes.
 
 import { api, credentials } from "../app/api.js";
+import { TOUR_KEYS } from "../app/pages.js";
 import { href } from "../app/router.js";
 import { caller, signIn } from "../app/session.js";
 import { h } from "../ui/dom.js";
@@ -9,7 +10,6 @@ import { icon } from "../ui/icons.js";
 import { action, heading } from "../ui/parts.js";
 import { sentence, toast } from "../ui/states.js";
 
-const KEYS = "kupon.tour";
 const SELLER = "nordic-shoes";
 
 /** @type {[role: Role, name: string, icon: IconName, path: string, task: string][]} */
@@ -31,7 +31,7 @@ const STOPS = [
 function tourKeys() {
   return {
     ...(caller.role === "admin" && { admin: credentials.key }),
-    ...JSON.parse(sessionStorage.getItem(KEYS) ?? "{}"),
+    ...JSON.parse(sessionStorage.getItem(TOUR_KEYS) ?? "{}"),
   };
 }
 
@@ -40,7 +40,7 @@ async function become(role, path) {
   const keys = tourKeys();
   const request = { role, name: "Demo tour", seller_id: role === "seller" ? SELLER : null };
   keys[role] ??= (await api.post("/v1/keys", {}, request, { key: keys.admin })).key ?? "";
-  sessionStorage.setItem(KEYS, JSON.stringify(keys));
+  sessionStorage.setItem(TOUR_KEYS, JSON.stringify(keys));
   await signIn(keys[role], false);
   history.pushState(null, "", href(path));
   location.reload();

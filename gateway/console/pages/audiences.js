@@ -2,12 +2,12 @@
 
 import { api, Problem, uploadCoupons } from "../app/api.js";
 import { go } from "../app/router.js";
-import { typeField, typeLink } from "../ui/coupon.js";
+import { standingOf, typeField, typeLink } from "../ui/coupon.js";
 import { fill, h } from "../ui/dom.js";
-import { field, listField, REQUIRED } from "../ui/fields.js";
+import { field, REQUIRED, userIdsField } from "../ui/fields.js";
 import { choice } from "../ui/fieldsets.js";
 import { form } from "../ui/form.js";
-import { count, plural, roundMoney } from "../ui/format.js";
+import { count, plural, roundMoney, words } from "../ui/format.js";
 import { action, card, facts, heading, meter, notice } from "../ui/parts.js";
 import { empty, pause, region } from "../ui/states.js";
 import { isGift, jobTable, rejectedRows } from "./jobs.js";
@@ -16,6 +16,8 @@ import { isGift, jobTable, rejectedRows } from "./jobs.js";
 
 /** @param {Values} values @returns {Audience} */
 function audienceOf({ type, file, user_ids }) {
+  if (/\.(xlsx?|ods|numbers)$/i.test(file?.name))
+    throw new Problem({ detail: "Save the spreadsheet as CSV first.", field: "file" });
   if (file) return { file, name: file.name, type };
   if (!type) throw new Problem({ detail: REQUIRED, field: "type" });
   const rows = user_ids.map((/** @type {string} */ user_id) => `${JSON.stringify({ user_id })}\n`);
@@ -29,8 +31,8 @@ function upload({ file, name, type }, isDryRun, place) {
   return uploadCoupons({ type, name, dry_run: isDryRun }, file, show);
 }
 
-/** @param {Audience} audience @param {Schema<"Job">} job */
-function verdict(audience, job) {
+/** @param {Audience} audience @param {Schema<"Job">} job @param {string} standing */
+function verdict(audience, job, standing) {
   const { users = 0, coupons = 0, worst_case_cost: costs = [] } = job.preview ?? {};
   const cost = costs.map(({ amount, currency }) =>
     typeof amount === "number" ? roundMoney(amount, currency) : `Unbounded in ${currency}`,
@@ -47,6 +49,8 @@ function verdict(audience, job) {
     job.status === "done"
       ? [
           audience.type && h("p", null, "Coupon: ", typeLink(audience.type)),
+          standing !== "active" &&
+            notice("warn", `This coupon is ${words(standing).toLowerCase()}, so nobody can use it now.`),
           facts([
             ["Shoppers", count(users)],
             ["New coupons", count(coupons)],
@@ -84,7 +88,8 @@ export function audiencesPage({ query, signal }) {
         );
         await pause(250);
       }
-      fill(place, verdict(audience, job));
+      const terms = audience.type ? await api.get("/v1/coupon-types/{id}", { id: audience.type }) : null;
+      fill(place, verdict(audience, job, terms ? await standingOf(terms) : "active"));
     } catch (error) {
       fill(place, untried());
       throw error;
@@ -93,10 +98,10 @@ export function audiencesPage({ query, signal }) {
 
   const picker = h("input", { type: "file" });
   const hint =
-    "CSV or NDJSON with the column user_id. It may be gzipped, and may name each row's coupon in a column type.";
+    "CSV or NDJSON with the column user_id. It may be gzipped, and may name each row's coupon in a column called type.";
   const element = form(
     { submit: "Preview", onSubmit },
-    typeField("type", { value: query.get("type"), hint: "Leave it empty if the file has a column type." }),
+    typeField("type", { value: query.get("type"), hint: "Leave it empty if the file names the coupons." }),
     choice("Shoppers", "file", [
       [
         "file",
@@ -107,19 +112,7 @@ export function audiencesPage({ query, signal }) {
           field("file", "File", picker, { required: true, hint }, () => picker.files?.[0]),
         ),
       ],
-      [
-        "typed",
-        "Typed or pasted",
-        h(
-          "div.whole",
-          null,
-          listField("user_ids", "User ids", {
-            required: true,
-            attributes: { rows: 5 },
-            hint: "With commas, or on lines of their own.",
-          }),
-        ),
-      ],
+      ["typed", "Typed or pasted", h("div.whole", null, userIdsField("user_ids"))],
     ]),
   );
   // A preview must not outlive the list that it was made from.

@@ -64,10 +64,19 @@ function lineFields(line, currency) {
       ),
     );
   const rest = h("div", null, details(line));
+  let wasKnown = "tags" in line;
+  /** The last product's details are not this one's. */
+  function forget() {
+    wasKnown = false;
+    price.set(null);
+    fill(rest, details({}));
+  }
   product.control.addEventListener("change", async () => {
     const id = product.control.value.trim();
     const known = id ? await catalogLine(id).catch(() => null) : null;
-    if (!known || id !== product.control.value.trim()) return;
+    if (id !== product.control.value.trim()) return;
+    if (!known) return wasKnown ? forget() : undefined;
+    wasKnown = true;
     currency.control.value ||= known.currency;
     if (known.currency === currency.control.value) price.set(known.unit_price);
     fill(rest, details(known));
@@ -88,7 +97,7 @@ function verdicts(priced, currency) {
           ? verdict(it, `By itself it saves ${money(it.discount, currency)}.`, badge("applies", "Best set"))
           : verdict(
               it,
-              `It would save ${money(it.discount, currency)}, but the best set does as well without it.`,
+              `It would save ${money(it.discount, currency)}, but does not go with the best set: an order takes one coupon of each seller and one of the platform, unless they name other stacks.`,
               badge("held", "Applies"),
             ),
       ),

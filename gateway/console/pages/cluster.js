@@ -1,6 +1,7 @@
 // The cluster as it is now, and the three ways to move its shards.
 
 import { api } from "../app/api.js";
+import { href } from "../app/router.js";
 import { ask, tell } from "../ui/dialog.js";
 import { fill, h } from "../ui/dom.js";
 import { selectField } from "../ui/fields.js";
@@ -116,9 +117,29 @@ function overview({ nodes, shards, moving, store }) {
   ];
 }
 
+function firstSteps() {
+  const link = (/** @type {string} */ path, /** @type {string} */ text) => h("a", { href: href(path) }, text);
+  return notice(
+    "busy",
+    "There are no coupons yet. Cap a campaign with a ",
+    link("groups", "group"),
+    ", make a ",
+    link("types/new", "coupon type"),
+    ", give it to an ",
+    link("audiences", "audience"),
+    ", and make a ",
+    link("keys", "key"),
+    " for your shop.",
+  );
+}
+
 /** @param {PageRequest} request */
 export async function clusterPage({ signal }) {
   let cluster = await api.get("/v1/cluster");
+  const isNew = await api.get("/v1/coupon-types", { limit: 1 }).then(
+    ({ items }) => !items.length,
+    () => false,
+  );
   const map = shardMap({ onShard: (shard) => askToMove(cluster, shard), onNode: (name) => askToDrain(cluster, name) });
   const [summary, groups] = [h("div.stack"), h("div")];
   function show() {
@@ -142,6 +163,7 @@ export async function clusterPage({ signal }) {
       "Each square is a shard of users. Choose one to move it.",
       action("Rebalance…", askToRebalance, { class: "primary" }),
     ),
+    isNew && firstSteps(),
     keepFresh(signal, 1000, async () => ((cluster = await api.get("/v1/cluster")), show())),
     summary,
     map,

@@ -37,20 +37,24 @@ export async function deliveryTable(search) {
   }
   return [
     summary,
-    await pagedTable(load, empty("No delivery matches."), [
+    await pagedTable(
+      load,
+      empty(search.q ? "No delivery matches. Numbers and words must be given whole." : "No delivery matches."),
       [
-        "Delivery",
-        (it) =>
-          twoLines(
-            h("a", { href: href("deliveries/show/:id", { id: it.delivery_no }) }, it.delivery_no),
-            it.order_id && `order ${it.order_id}`,
-          ),
+        [
+          "Delivery",
+          (it) =>
+            twoLines(
+              h("a", { href: href("deliveries/show/:id", { id: it.delivery_no }) }, it.delivery_no),
+              it.order_id && `order ${it.order_id}`,
+            ),
+        ],
+        ["To", (it) => twoLines(it.recipient ?? NONE, it.city)],
+        ["From", (it) => twoLines(it.seller_id ?? NONE, it.carrier)],
+        ["Began", (it) => instant(it.first_event_at)],
+        ["State", badges],
       ],
-      ["To", (it) => twoLines(it.recipient ?? NONE, it.city)],
-      ["From", (it) => twoLines(it.seller_id ?? NONE, it.carrier)],
-      ["Began", (it) => instant(it.first_event_at)],
-      ["State", badges],
-    ]),
+    ),
   ];
 }
 

@@ -1,15 +1,15 @@
 // A seller asks for a campaign, and sees the coupon and its products while typing.
 
-import { api, randomId } from "../app/api.js";
+import { api, Problem, randomId } from "../app/api.js";
 import { go } from "../app/router.js";
-import { productTable, ticket } from "../ui/coupon.js";
+import { hasPassed, productTable, ticket } from "../ui/coupon.js";
 import { fill, h } from "../ui/dom.js";
 import { checkField, currencyField, listField, momentField, moneyField, REQUIRED, textField } from "../ui/fields.js";
 import { row } from "../ui/fieldsets.js";
 import { form, onEdit, readForm, showFaults } from "../ui/form.js";
 import { DAY_MILLISECONDS, isPlainDate, plural, TIME_ZONE, wallClock } from "../ui/format.js";
 import { icon } from "../ui/icons.js";
-import { card, heading, split } from "../ui/parts.js";
+import { card, heading, notice, split } from "../ui/parts.js";
 import { empty, loading, sentence, toast } from "../ui/states.js";
 import { demandMatrix } from "./demand-matrix.js";
 import { discountFields } from "./discount-fields.js";
@@ -31,10 +31,16 @@ async function preview(seller, terms, budget) {
   const products = await api.post("/v1/sellers/{id}/preview", { id: seller, limit: 6 }, { terms });
   const cost = terms.discount.amount ?? terms.discount.max;
   const reach =
-    budget && cost && `The budget pays for ${plural(Math.floor(budget / cost), "coupon")}, and is never passed.`;
+    budget && cost && `The budget pays for ${plural(Math.floor(budget / cost), "coupon")}, and is never exceeded.`;
+  const isGiveaway = terms.discount.amount >= (terms.min_spend ?? 0);
   return {
     products,
-    content: [ticket(/** @type {Terms} */ (terms)), reach && h("p.muted", null, reach), productTable(products)],
+    content: [
+      ticket(/** @type {Terms} */ (terms)),
+      reach ? h("p.muted", null, reach) : null,
+      isGiveaway && notice("warn", "With this minimum, a small basket is free."),
+      productTable(products),
+    ],
   };
 }
 
@@ -132,6 +138,10 @@ export async function demandFormPage({ id, query }) {
 
   /** @param {Values} values */
   async function onSubmit({ budget, terms }) {
+    if (hasPassed(terms.ends_at, terms.time_zone))
+      throw new Problem({ detail: "This has passed.", field: "terms.ends_at" });
+    if (budget < terms.discount.amount)
+      throw new Problem({ detail: "This does not pay for one coupon.", field: "budget" });
     await api.put(
       "/v1/demands/{id}",
       { id: ownId },
@@ -145,16 +155,16 @@ export async function demandFormPage({ id, query }) {
   const base = { terms: { time_zone: TIME_ZONE, ...terms } };
   const lastDay = terms.ends_at ?? wallClock(new Date(Date.now() + DEFAULT_DAYS * DAY_MILLISECONDS)).slice(0, 10);
   const element = form(
-    { submit: "Send for approval", onSubmit, base },
+    { submit: "Send for approval", isLong: true, onSubmit, base },
     card(
       "Budget and offer",
       row(
+        currencyInput,
         moneyField("budget", "Budget", currency, {
           value: earlier?.budget ?? firstBudget,
           required: true,
           hint: "The most that the seller pays.",
         }),
-        currencyInput,
         average,
       ),
       advice,

@@ -6,7 +6,7 @@ import { caller, isAmong } from "../app/session.js";
 import { conditionsText, discountText, productTable, termsFacts, ticket } from "../ui/coupon.js";
 import { ask } from "../ui/dialog.js";
 import { h } from "../ui/dom.js";
-import { countField, listField, textField } from "../ui/fields.js";
+import { countField, textField, userIdsField } from "../ui/fields.js";
 import { choice } from "../ui/fieldsets.js";
 import { form } from "../ui/form.js";
 import { count, date, NONE, plural, roundMoney } from "../ui/format.js";
@@ -16,7 +16,7 @@ import { pagedTable } from "../ui/table.js";
 import { typeFigures } from "./figures.js";
 
 const STATUSES = [
-  ["requested", "Waiting"],
+  ["requested", "Requested"],
   ["issuing", "Issuing"],
   ["issued", "Issued"],
   ["rejected", "Rejected"],
@@ -43,7 +43,10 @@ export async function demandsPage({ query }) {
       [
         "Demand",
         (it) =>
-          twoLines(h("a", { href: href("demands/show/:id", { id: it.id }) }, termsOf(it).name ?? it.id), it.seller_id),
+          twoLines(
+            h("a", { href: href("demands/show/:id", { id: it.id }) }, termsOf(it).name ?? "Unnamed demand"),
+            it.seller_id,
+          ),
       ],
       ["Offer", (it) => twoLines(`${discountText(termsOf(it))} off`, conditionsText(termsOf(it)))],
       ["Budget", (it) => roundMoney(it.budget, termsOf(it).currency), "number"],
@@ -94,7 +97,7 @@ function decision(demand) {
       choice("Audience", "budget", [
         ["budget", "As many as the budget pays for", null],
         ["size", "A number of shoppers", countField("audience_size", "Shoppers", { required: true })],
-        ["list", "These shoppers", listField("user_ids", "User ids", { required: true })],
+        ["list", "These shoppers", h("div.whole", null, userIdsField("user_ids"))],
       ]),
     ),
   );
@@ -116,7 +119,7 @@ export async function demandPage({ id, signal }) {
   );
   return [
     heading(
-      [terms.name ?? id, " ", badge(status)],
+      [terms.name ?? "Unnamed demand", " ", badge(status)],
       `${seller_id} asked on ${date(demand.requested_at)}, with a budget of ${roundMoney(demand.budget, terms.currency)}.`,
       !demand.job && h("a.button", { href: href("demands/edit/:id", { id }) }, "Change"),
       live && h("a.button", { href: href("types/show/:id", { id: type }) }, "Open the coupon type"),

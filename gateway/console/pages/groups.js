@@ -22,7 +22,7 @@ const PACE_DAYS = 7;
 
 /** @param {number} taken @param {Maybe<number>} cap @param {(value: number) => string} format @param {string} label */
 function against(taken, cap, format, label) {
-  if (typeof cap !== "number") return h("span.muted", null, "No cap");
+  if (typeof cap !== "number") return h("small", null, label === "Uses" ? `${format(taken)}, without a cap` : "No cap");
   return h("div.two-lines", null, meter(taken / cap, label), h("small", null, `${format(taken)} of ${format(cap)}`));
 }
 
@@ -49,8 +49,8 @@ function askForCaps(group) {
     !group && textField("id", "Id", { required: true }),
     countField("limit", "Most uses", { value: group?.limit, hint: "Give this, a budget, or both." }),
     row(
-      moneyField("budget", "Budget", () => currency.control.value, { value: group?.budget }),
       currency,
+      moneyField("budget", "Budget", () => currency.control.value, { value: group?.budget }),
     ),
   );
 }

@@ -132,6 +132,7 @@ function progressOf(job) {
 /** @param {PageRequest} request */
 export async function jobPage({ id, signal }) {
   const job = await api.get("/v1/jobs/{id}", { id });
+  const undos = isGift(job) ? (await api.get("/v1/jobs", { limit: 1000 })).items.filter((it) => it.undoes === id) : [];
   const [progress, isRunning] = [h("div.stack", null, progressOf(job)), job.status === "running"];
   async function follow() {
     const now = await api.get("/v1/jobs/{id}", { id });
@@ -151,6 +152,13 @@ export async function jobPage({ id, signal }) {
       [`${kindOf(job)}, started ${instant(job.created_at)}`, job.type && [", for ", typeLink(job.type)], "."],
       isRunning && job.kind !== "erasure" && action("Stop…", stop),
       isGift(job) && action("Undo…", () => askToUndo(job)),
+    ),
+    undos.map((it) =>
+      notice(
+        "warn",
+        h("a", { href: href("jobs/show/:id", { id: it.id }) }, "Undone"),
+        ` on ${instant(it.created_at)}.`,
+      ),
     ),
     isRunning && keepFresh(signal, 400, follow),
     progress,

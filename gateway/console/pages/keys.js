@@ -8,7 +8,7 @@ import { countField, textField } from "../ui/fields.js";
 import { choice } from "../ui/fieldsets.js";
 import { count, date, NONE } from "../ui/format.js";
 import { action, badge, card, heading, notice, twoLines } from "../ui/parts.js";
-import { empty } from "../ui/states.js";
+import { empty, toast } from "../ui/states.js";
 import { pagedTable } from "../ui/table.js";
 
 /** @param {Schema<"Key">} made */
@@ -19,7 +19,16 @@ function showSecret({ key }) {
     "aria-label": "The key",
     onfocus: () => secret.select(),
   });
-  tell("Copy the key now", h("p", null, "It is shown only this once. Kupon keeps just its hash."), secret);
+  tell(
+    "Copy the key now",
+    h("p", null, "It is shown only this once. Kupon keeps just its hash."),
+    secret,
+    // Browsers have no clipboard on plain HTTP.
+    navigator.clipboard &&
+      action("Copy", () => navigator.clipboard.writeText(secret.value).then(() => toast("Copied.")), {
+        class: "primary",
+      }),
+  );
 }
 
 function askForKey() {

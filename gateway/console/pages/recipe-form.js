@@ -203,7 +203,7 @@ export async function recipeFormPage({ id }) {
   }
 
   const element = form(
-    { submit: "Save", onSubmit },
+    { submit: "Save", isLong: true, onSubmit },
     card(
       "If this",
       row(textField("id", "Id", { value: id || null, required: true, attributes: { disabled: Boolean(id) } }), on),

@@ -22,9 +22,7 @@ function eventText(kind) {
 
 /** @param {Recipe["audience"]} audience */
 function audienceText({ relation, of, user }) {
-  return relation
-    ? `Those related by "${relation}" to ${of ? `the event's ${of}` : "its target"}`
-    : `The event's ${user}`;
+  return relation ? `Shoppers with a ${relation} on ${of ? `the event's ${of}` : "its target"}` : `The event's ${user}`;
 }
 
 /** @param {Schema<"Filter">} filter */

@@ -6,11 +6,12 @@ import { h } from "../ui/dom.js";
 import { selectField, textField } from "../ui/fields.js";
 import { filters } from "../ui/form.js";
 import { count, money, percent } from "../ui/format.js";
-import { card, heading, meter, tabs } from "../ui/parts.js";
+import { card, heading, meter, notice, tabs } from "../ui/parts.js";
 import { empty, region } from "../ui/states.js";
-import { pagedTable } from "../ui/table.js";
+import { pagedTable, readAll } from "../ui/table.js";
 import { figures, given, rowsByDay, utcDay } from "./figures.js";
 
+const ROWS_A_PAGE = 15;
 /** @type {[string, string][]} */
 const PERIODS = [
   ["7", "Last 7 days"],
@@ -20,13 +21,17 @@ const PERIODS = [
 ];
 
 /** @param {Params} scope @param {string} currency */
-function byType(scope, currency) {
+async function byType(scope, currency) {
+  const { items, isWhole } = await readAll((cursor) =>
+    api.get("/v1/statistics", { ...scope, by: "type", limit: 1000, cursor }),
+  );
+  const rows = items.filter((row) => row.currency === currency).sort((a, b) => b.spend - a.spend);
   /** @type {Pager<Schema<"StatisticsRow">>} */
   const load = async (cursor) => {
-    const { items, next } = await api.get("/v1/statistics", { ...scope, by: "type", limit: 50, cursor });
-    return { items: items.filter((row) => row.currency === currency), next };
+    const end = Number(cursor) + ROWS_A_PAGE;
+    return { items: rows.slice(end - ROWS_A_PAGE, end), next: end < rows.length ? String(end) : null };
   };
-  return pagedTable(load, empty("No coupon has figures in this time."), [
+  const list = await pagedTable(load, empty("No coupon has figures in this time."), [
     ["Coupon", (row) => typeLink(row.type ?? "")],
     ["Given", (row) => count(given(row)), "number"],
     ["Used", (row) => count(row.used), "number"],
@@ -37,6 +42,10 @@ function byType(scope, currency) {
     ["Discounts", (row) => money(row.spend, currency), "number"],
     ["Sales", (row) => money(row.basket_value, currency), "number"],
   ]);
+  return [
+    !isWhole && notice("warn", `These are of the first ${count(items.length)} types by id. Choose a seller for more.`),
+    list,
+  ];
 }
 
 /** @param {PageRequest} request */
@@ -54,7 +63,7 @@ export function resultsPage({ query }) {
           Array.from(byCurrency.keys(), (it) => [it, href("results", { ...chosen, currency: it }), it === currency]),
         ),
       figures(byCurrency.get(currency) ?? []),
-      currency && card("By coupon", await byType(scope, currency)),
+      currency && card("By coupon, the costliest first", await byType(scope, currency)),
     ];
   });
   const narrow = (/** @type {Values} */ values) => (remember((chosen = values)), results.reload());

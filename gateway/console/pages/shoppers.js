@@ -26,7 +26,7 @@ function wallet(user, status) {
       ["Offer", (it) => twoLines(`${discountText(it)} off`, conditionsText(it))],
       ["Given", (it) => date(it.issued_at)],
       ["Ends", (it) => instant(it.ends_at)],
-      ["Status", (it) => badge(it.status)],
+      ["Status", (it) => badge(it.unusable ?? it.status)],
     ],
   );
 }

@@ -1,6 +1,6 @@
-import { api, getVersionedType } from "../app/api.js";
+import { api, getVersionedType, Problem } from "../app/api.js";
 import { go } from "../app/router.js";
-import { ticket } from "../ui/coupon.js";
+import { hasPassed, ticket } from "../ui/coupon.js";
 import { fill, h } from "../ui/dom.js";
 import {
   checkField,
@@ -14,7 +14,7 @@ import {
 } from "../ui/fields.js";
 import { choice, folded, present, row } from "../ui/fieldsets.js";
 import { form, onEdit, readForm } from "../ui/form.js";
-import { TIME_ZONE, words } from "../ui/format.js";
+import { isPlainDate, TIME_ZONE, words } from "../ui/format.js";
 import { card, heading, split } from "../ui/parts.js";
 import { empty, toast } from "../ui/states.js";
 import { discountFields } from "./discount-fields.js";
@@ -90,13 +90,15 @@ export async function typeFormPage({ id }) {
 
   /** @param {Values} values */
   async function onSubmit({ id, ...changed }) {
+    if (!earlier && hasPassed(changed.ends_at, changed.time_zone))
+      throw new Problem({ detail: "This has passed.", field: "ends_at" });
     await api.put("/v1/coupon-types/{id}", { id }, changed, { version: earlier?.version });
     toast("The type is saved.");
     go("types/show/:id", { id });
   }
 
   const element = form(
-    { submit: "Save", onSubmit, base: terms },
+    { submit: "Save", isLong: true, onSubmit, base: terms },
     card(
       "Offer",
       row(
@@ -125,8 +127,18 @@ export async function typeFormPage({ id }) {
       ),
       row(
         momentField("starts_at", "Starts", { value: terms.starts_at }),
-        momentField("ends_at", "Ends", { value: terms.ends_at, required: true, hint: `Times are in ${TIME_ZONE}.` }),
-        countField("valid_for_hours", "Hours from its issue", { value: terms.valid_for_hours }),
+        momentField("ends_at", "Ends", {
+          value: terms.ends_at,
+          required: true,
+          hint:
+            terms.ends_at && isPlainDate(terms.ends_at)
+              ? `Through that day in ${terms.time_zone}.`
+              : `Times are in ${TIME_ZONE}.`,
+        }),
+        countField("valid_for_hours", "Valid for hours", {
+          value: terms.valid_for_hours,
+          hint: "From when a shopper gets it.",
+        }),
       ),
     ),
     card(
@@ -140,7 +152,7 @@ export async function typeFormPage({ id }) {
           value: terms.group,
           suggestions: groups.map((it) => it.id),
           attributes: { disabled: Boolean(terms.group) },
-          hint: "It caps uses and money.",
+          hint: "It caps uses and money. Make it under Groups.",
         }),
         countField("per_user", "Coupons per shopper", { value: terms.per_user ?? 1 }),
       ),

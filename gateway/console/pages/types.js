@@ -1,7 +1,7 @@
 import { api } from "../app/api.js";
 import { href, refresh, remember } from "../app/router.js";
 import { caller, isAmong } from "../app/session.js";
-import { discountText, productTable, termsFacts, ticket, typeLink } from "../ui/coupon.js";
+import { discountText, productTable, standingOf, termsFacts, ticket, typeLink } from "../ui/coupon.js";
 import { ask } from "../ui/dialog.js";
 import { h } from "../ui/dom.js";
 import { selectField, textField } from "../ui/fields.js";
@@ -80,7 +80,7 @@ export async function typePage({ id }) {
   const products = region(async () => productTable(await api.get("/v1/coupon-types/{id}/products", { id, limit: 6 })));
   return [
     heading(
-      [terms.name, " ", terms.paused && badge("paused")],
+      [terms.name, " ", badge(await standingOf(terms))],
       id,
       isAmong("crm", "seller") && action(terms.paused ? "Resume…" : "Pause…", () => askToPause(id, !terms.paused)),
       isAmong("crm") && [

@@ -6,8 +6,8 @@ import { href } from "../app/router.js";
 import { h } from "./dom.js";
 import { textField } from "./fields.js";
 import { onEdit } from "./form.js";
-import { count, duration, instant, lastDay, money, plural, roundMoney, words } from "./format.js";
-import { facts, twoLines } from "./parts.js";
+import { count, duration, instant, isPlainDate, lastDay, money, plural, roundMoney, today, words } from "./format.js";
+import { facts, notice, twoLines } from "./parts.js";
 import { table } from "./table.js";
 
 const IDS_SHOWN = 12;
@@ -142,7 +142,11 @@ export function termsFacts(terms) {
 
 /** @param {Schema<"ProductList">} list */
 export function productTable({ items, total }) {
-  if (!total) return h("p.muted", null, "No product in the catalog meets these terms.");
+  if (!total)
+    return notice(
+      "warn",
+      "The catalog has no product for these terms. Check their ids, unless you keep no catalog in Kupon.",
+    );
   return [
     table(items, [
       [plural(total, "product"), (it) => twoLines(it.name, it.id)],
@@ -160,6 +164,21 @@ export function productTable({ items, total }) {
     ]),
     total > items.length && h("small", null, `The ${items.length} that sell best.`),
   ];
+}
+
+/** Whether an instant, or a whole day in the type's zone, is over. @param {string} boundary @param {Maybe<string>} zone */
+export function hasPassed(boundary, zone) {
+  if (!isPlainDate(boundary)) return Date.parse(boundary) <= Date.now();
+  return boundary < today(zone ?? "UTC");
+}
+
+/** A type's status, or `sold_out` if this key can see that of its group. @param {Terms} terms */
+export async function standingOf({ ends_at, starts_at: start, time_zone, paused, group }) {
+  if (hasPassed(ends_at, time_zone)) return "expired";
+  if (paused) return "paused";
+  if (start && (isPlainDate(start) ? start > today(time_zone ?? "UTC") : !hasPassed(start, null))) return "scheduled";
+  const found = group ? await api.get("/v1/groups/{id}", { id: group }).catch(() => null) : null;
+  return found?.status ?? "active";
 }
 
 /** Shows the id until the name is known. @param {string} id @param {string} [name] */

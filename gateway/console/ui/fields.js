@@ -93,6 +93,25 @@ export function listField(name, label, options = {}) {
   );
 }
 
+/** A pasted table would give coupons to names and headers, so only one plain list passes. @param {string} name */
+export function userIdsField(name) {
+  /** @param {string} text */
+  function parse(text) {
+    const ids = text
+      .split(text.includes("\n") ? "\n" : /[,;]/)
+      .map((id) => id.trim())
+      .filter((id, at) => id && (at > 0 || !/^user[ _-]?ids?$/i.test(id)));
+    const odd = ids.find((id) => /[\s,;]/.test(id));
+    if (odd)
+      throw new Error(
+        `"${odd.slice(0, 60)}" looks like more than an id. Give one id on each line, and no other column.`,
+      );
+    return ids.length ? ids : undefined;
+  }
+  const options = { required: true, hint: "One on each line, or all on one line with commas." };
+  return typed(name, "User ids", options, { write: String, parse, attributes: { rows: 5 } });
+}
+
 /** @param {string} name @param {string} label @param {Options<number>} [options] */
 export function countField(name, label, options = {}) {
   /** @param {string} text */

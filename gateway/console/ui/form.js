@@ -89,12 +89,12 @@ export function showFaults(root, faults, isQuiet = false) {
   root.querySelectorAll(".fault").forEach((fault) => fill(fault));
   root.querySelectorAll("[aria-invalid]").forEach((control) => control.removeAttribute("aria-invalid"));
   for (const fault of faults) {
-    const field = fault instanceof Problem ? fault.field : "";
+    const isConflict = fault instanceof Problem && fault.code === "version_conflict";
+    const isTaken = isConflict && root.querySelector('[data-name="id"]:enabled');
+    const field = isTaken ? "id" : fault instanceof Problem ? fault.field : "";
     const control = controlFor(root, field);
-    const isStale = fault instanceof Problem && fault.code === "version_conflict";
-    const message = isStale
-      ? "This id is taken, or someone has changed this meanwhile. Reload to see what is there."
-      : sentence(fault);
+    const conflict = isTaken ? "This id is taken." : "Someone has changed this meanwhile. Reload to see what is there.";
+    const message = isConflict ? conflict : sentence(fault);
     const place = control?.closest(".field")?.querySelector(".fault") ?? root.querySelector(":scope > .fault");
     control?.setAttribute("aria-invalid", "true");
     control?.closest("details")?.setAttribute("open", "");
@@ -114,10 +114,11 @@ export function onEdit(root, listener) {
 }
 
 /**
- * @param {{submit: string, onSubmit: (values: Values) => unknown, base?: object, beside?: Child, isDanger?: boolean}} options
+ * @param {{submit: string, onSubmit: (values: Values) => unknown, base?: object, beside?: Child, isDanger?: boolean, isLong?: boolean}} options
+ *   Leaving a long form with edits in it asks first.
  * @param {Child[]} fields
  */
-export function form({ submit, onSubmit, base, beside, isDanger }, ...fields) {
+export function form({ submit, onSubmit, base, beside, isDanger, isLong }, ...fields) {
   /** @param {Event} event */
   async function onsubmit(event) {
     event.preventDefault();
@@ -128,6 +129,7 @@ export function form({ submit, onSubmit, base, beside, isDanger }, ...fields) {
     button.ariaBusy = "true";
     try {
       await onSubmit(values);
+      delete element.dataset.unsaved;
     } catch (error) {
       showFaults(element, [error]);
     }
@@ -141,6 +143,7 @@ export function form({ submit, onSubmit, base, beside, isDanger }, ...fields) {
     h("p.fault", { role: "alert" }),
     h("div.actions", null, button, beside),
   );
+  if (isLong) element.addEventListener("input", () => (element.dataset.unsaved = ""));
   return element;
 }
 

@@ -92,6 +92,11 @@ export function wallClock(moment) {
   return new Date(moment.getTime() - moment.getTimezoneOffset() * 60_000).toISOString().slice(0, 16);
 }
 
+/** As `2027-01-02`. @param {string} timeZone */
+export function today(timeZone) {
+  return new Date().toLocaleDateString("sv", { timeZone });
+}
+
 /** In the largest unit that divides it. @param {number} seconds */
 export function duration(seconds) {
   const [unit, length] = SPANS.find(([, length]) => seconds % length === 0) ?? SPANS[3];

@@ -7,7 +7,17 @@ import { sentence, toast } from "./states.js";
 /** @type {Record<string, string[]>} */
 const TONES = {
   good: ["active", "confirmed", "delivered", "done", "issued", "up", "served", "applies"],
-  busy: ["running", "issuing", "held", "scheduled", "shipped", "out_for_delivery", "draining", "leaving"],
+  busy: [
+    "running",
+    "issuing",
+    "held",
+    "scheduled",
+    "not_started",
+    "shipped",
+    "out_for_delivery",
+    "draining",
+    "leaving",
+  ],
   warn: ["requested", "paused", "late", "sold_out", "drained", "withheld"],
   bad: ["failed", "rejected", "unreachable"],
 };
@@ -46,14 +56,9 @@ export function notice(tone, ...content) {
 export function tiles(figures) {
   return h(
     "dl.tiles",
-    null,
+    { "--length": Math.max(...figures.map(([, value]) => value.length), 1) },
     figures.map(([label, value, note]) =>
-      h(
-        "div",
-        null,
-        h("dt", null, label),
-        h("dd", { "--length": Math.max(value.length, 1) }, value, note && h("small", null, note)),
-      ),
+      h("div", null, h("dt", null, label), h("dd", null, value, note && h("small", null, note))),
     ),
   );
 }

@@ -23,6 +23,8 @@ pub struct JobReply {
     name: Option<String>,
     /// The one type that it gives or withdraws. Null for an import whose rows name their own.
     r#type: Option<Id>,
+    /// For a revocation by `job`, that job.
+    undoes: Option<String>,
     pub status: JobStatus,
     seller_id: Option<Id>,
     created_at: Timestamp,
@@ -53,7 +55,7 @@ pub struct RowErrorReply {
 
 impl From<Job> for JobReply {
     fn from(job: Job) -> Self {
-        let (bytes, dry_run) = (job.bytes(), job.is_dry_run());
+        let (bytes, dry_run, undoes) = (job.bytes(), job.is_dry_run(), job.undoes().map(|id| id.to_string()));
         let Job { id, kind, status, seller, created_at, accepted, rejected, bytes_done, author, name, type_id, .. } =
             job;
         Self {
@@ -61,6 +63,7 @@ impl From<Job> for JobReply {
             kind,
             name,
             r#type: type_id,
+            undoes,
             status,
             seller_id: seller,
             created_at,

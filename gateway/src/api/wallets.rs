@@ -6,7 +6,8 @@ use crate::http::paging::{self, Page};
 use axum::response::{IntoResponse, Response};
 use axum::{Json, extract::State, http::HeaderMap};
 use kupon_actors::{ArchivedCoupon, Listing, Node};
-use kupon_domain::coupon_type::{CouponType, DiscountSpec, TypeSpec};
+use kupon_domain::coupon_type::{CouponType, DiscountSpec, TypeSpec, TypeStatus};
+use kupon_domain::pricing::{Holding, Reason};
 use kupon_domain::wallet::{Coupon, CouponStatus};
 use kupon_domain::{Currency, Id, Invalid, Money, Timestamp};
 use serde::{Deserialize, Serialize};
@@ -96,6 +97,9 @@ struct CouponReply<'a> {
     min_spend: Option<Money>,
     seller_id: Option<&'a Id>,
     status: CouponStatus,
+    /// For an active coupon that no basket could use now: `not_started`, `paused` or `sold_out`.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    unusable: Option<Reason>,
     issued_at: Timestamp,
     ends_at: Timestamp,
     #[serde(skip_serializing_if = "Option::is_none")]
@@ -117,11 +121,22 @@ impl<'a> CouponReply<'a> {
             min_spend,
             seller_id: terms.seller(),
             status,
+            unusable: None,
             issued_at,
             ends_at,
             archived_at: None,
             nth_of_type: 0,
         }
+    }
+
+    fn live(holding: &Holding<'a>, coupon: &Coupon, now: Timestamp) -> Self {
+        let unusable = match holding.terms.status(now) {
+            TypeStatus::Scheduled => Some(Reason::NotStarted),
+            TypeStatus::Paused => Some(Reason::Paused),
+            _ => holding.headroom.is_none_left().then_some(Reason::SoldOut),
+        };
+        let reply = Self::new(holding.terms, coupon, now);
+        Self { unusable: unusable.filter(|_| reply.status == CouponStatus::Active), ..reply }
     }
 
     /// As it was when it left the wallet, whatever has become of its type.
@@ -161,7 +176,7 @@ pub async fn list_coupons(
         true => archived.iter().map(CouponReply::archived).collect(),
         false => wallet
             .holdings()
-            .flat_map(|it| it.coupons.iter().map(move |coupon| CouponReply::new(it.terms, coupon, now)))
+            .flat_map(|it| it.coupons.iter().map(move |coupon| CouponReply::live(&it, coupon, now)))
             .collect(),
     };
     coupons.sort_by_key(|coupon| coupon.r#type);

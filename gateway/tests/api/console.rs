@@ -81,6 +81,22 @@ async fn a_draft_lists_its_sellers_products_and_stores_nothing() {
 }
 
 #[tokio::test]
+async fn a_wallet_marks_the_coupons_that_no_basket_could_use() {
+    let node = single_node().await;
+    node.put("/v1/groups/g", json!({"limit": 1})).await.is(201);
+    let types =
+        [json!({}), json!({"starts_at": "2098-01-01T00:00:00Z"}), json!({"paused": true}), json!({"group": "g"})];
+    for (id, changes) in ["a", "b", "c", "d"].into_iter().zip(types) {
+        node.campaign(id, changes, &["u", "quicker"]).await;
+    }
+    node.place("quicker", "1", order(&["d"])).await.is(201);
+    let marks =
+        async |user| json!(column(&node.get(&format!("/v1/users/{user}/coupons")).await.body["items"], "unusable"));
+    assert_eq!(marks("u").await, json!([null, "not_started", "paused", "sold_out"]));
+    assert_eq!(marks("quicker").await[3], Value::Null);
+}
+
+#[tokio::test]
 async fn types_are_found_by_group_and_by_parts_of_words() {
     let node = single_node().await;
     node.put("/v1/groups/g", json!({"limit": 1})).await.is(201);
