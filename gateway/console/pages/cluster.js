@@ -13,7 +13,7 @@ import { isDrained, shardMap } from "./shard-map.js";
 
 /** @typedef {Schema<"Cluster">} Cluster */
 
-const DRAWS_SHOWN_MIN = 0.05;
+const DRAWS_SHOWN_MIN = 0.01;
 
 /** @param {number} n @param {string} to */
 function move(n, to) {

@@ -32,7 +32,7 @@ export function shardMap({ onShard, onNode }) {
   const cells = [];
   /** @type {Map<string, ReturnType<typeof nodeCard>>} */
   const cards = new Map();
-  const [nodes, hottest] = [h("div.cards"), h("span")];
+  const [nodes, hottest] = [h("div.cards.nodes"), h("span")];
 
   /** @param {string} name */
   function nodeCard(name) {

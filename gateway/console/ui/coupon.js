@@ -44,7 +44,12 @@ export function ticket(offer, ...extras) {
       "div.body",
       null,
       h("strong", null, offer.name || "Unnamed coupon"),
-      h("small", null, conditionsText(offer), offer.ends_at && ` · until ${lastDay(offer.ends_at)}`),
+      h(
+        "small",
+        null,
+        conditionsText(offer),
+        offer.ends_at && [" · ", h("span.unbroken", null, `until ${lastDay(offer.ends_at)}`)],
+      ),
       extras.some(Boolean) && h("div.actions", null, extras),
     ),
   );

@@ -91,8 +91,8 @@ fn rules() -> [(&'static str, Value); 6] {
 
 pub async fn open(market: &Market, random: &mut StdRng) -> Result<()> {
     market.put("groups/first-1000", json!({"limit": RACE_LIMIT})).await?;
-    market.put("groups/season-sale", json!({"limit": 2_500, "budget": 40_000_000, "currency": "TRY"})).await?;
-    market.put("groups/free-shipping", json!({"limit": 1_500})).await?;
+    market.put("groups/season-sale", json!({"limit": 3_500, "budget": 65_000_000, "currency": "TRY"})).await?;
+    market.put("groups/free-shipping", json!({"limit": 2_000})).await?;
     market.import("coupon-types?name=campaigns.ndjson", ndjson(coupon_types(market))).await?;
     let (mut coupons, mut relations) = (String::from("user_id,type\n"), String::from("user_id,kind,target\n"));
     let (shelves, platform) =
