@@ -2,6 +2,7 @@
 
 use super::*;
 use crate::JoinError;
+use futures::future::{BoxFuture, FutureExt, Shared};
 use http_body_util::{BodyExt, Full, Limited};
 use hyper::client::conn::http2::{Builder, SendRequest};
 use hyper_util::rt::{TokioExecutor, TokioIo, TokioTimer};
@@ -17,6 +18,7 @@ use tokio_rustls::{TlsAcceptor, TlsConnector};
 pub struct CallError(pub(crate) String);
 
 type Connection = SendRequest<Full<Bytes>>;
+type Handshake = Shared<BoxFuture<'static, Result<Connection, String>>>;
 type Failure = Box<dyn Error + Send + Sync>;
 
 pub(crate) struct Peers {
@@ -24,8 +26,8 @@ pub(crate) struct Peers {
     connector: TlsConnector,
     /// Drives every connection, so that none runs at the priority of whichever caller made it.
     runtime: Handle,
-    /// The inner lock makes concurrent callers share one handshake.
-    connections: Mutex<HashMap<String, Arc<tokio::sync::Mutex<Option<Connection>>>>>,
+    /// A handshake outlives its callers, or each that gave up on a silent peer would leave a connection behind.
+    connections: Mutex<HashMap<String, Handshake>>,
 }
 
 impl Peers {
@@ -56,15 +58,21 @@ impl Peers {
         Ok(Limited::new(response.into_body(), MESSAGE_BYTES_MAX).collect().await?.to_bytes())
     }
 
-    async fn connection(&self, address: &str) -> Result<Connection, Failure> {
-        let slot = self.connections.lock().entry(address.into()).or_default().clone();
-        let mut slot = slot.lock().await;
-        if let Some(open) = slot.as_ref().filter(|connection| !connection.is_closed()) {
-            return Ok(open.clone());
+    fn connection(&self, address: &str) -> Handshake {
+        let is_usable =
+            |it: &&Handshake| it.peek().is_none_or(|made| made.as_ref().is_ok_and(|open| !open.is_closed()));
+        let mut connections = self.connections.lock();
+        if let Some(known) = connections.get(address).filter(is_usable) {
+            return known.clone();
         }
-        let handshake =
+        let task =
             self.runtime.spawn(timeout(HANDSHAKE_PATIENCE, Self::connect(self.connector.clone(), address.into())));
-        Ok(slot.insert(handshake.await???).clone())
+        let outcome = async move { task.await?? };
+        let handshake = outcome.map(|made| made.map_err(|error| error.to_string())).boxed().shared();
+        // So that a failure is known by the next call, even if nobody waited for it.
+        self.runtime.spawn(handshake.clone());
+        connections.insert(address.into(), handshake.clone());
+        handshake
     }
 
     async fn connect(connector: TlsConnector, address: String) -> Result<Connection, Failure> {
@@ -82,5 +90,24 @@ impl Peers {
             .await?;
         tokio::spawn(connection);
         Ok(sender)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use std::time::Duration;
+
+    #[tokio::test]
+    async fn callers_who_give_up_on_a_silent_peer_share_one_connection() {
+        let folder = tempfile::tempdir().unwrap();
+        let peers =
+            Peers::new(&kupon_store::embedded::open(folder.path(), &Default::default()).unwrap()).await.unwrap();
+        let silent = std::net::TcpListener::bind("127.0.0.1:0").unwrap();
+        let address = silent.local_addr().unwrap().to_string();
+        let call = |nth| timeout(Duration::from_millis(nth), peers.connection(&address));
+        assert!(futures::future::join_all((1..50).map(call)).await.iter().all(|it| !matches!(it, Ok(Ok(_)))));
+        silent.set_nonblocking(true).unwrap();
+        assert!(silent.incoming().map_while(Result::ok).count() <= 1);
     }
 }

@@ -14,7 +14,7 @@ use serde::{Deserialize, Serialize};
 use std::time::Duration;
 
 /// Changes with any change to a message, the host's included. Other paths are refused.
-const PROTOCOL_PATH: &str = "/3";
+const PROTOCOL_PATH: &str = "/4";
 const MESSAGE_BYTES_MAX: usize = 16 << 20;
 const STREAMS_MAX: u32 = 8_192;
 const STREAM_WINDOW_BYTES: u32 = 1 << 20;
