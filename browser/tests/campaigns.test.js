@@ -122,6 +122,9 @@ test("CRM makes a group and a type, previews a file, gives it out and takes it b
   assert.equal(await wallet(), 0);
   await crm.goBack();
   await shows(crm, /^Undone$/);
+  await press(crm, "Undo…");
+  await press(crm, "Take them back");
+  await shows(crm, "no unused coupons left to take");
 });
 
 test("a pasted list must be only ids, and a coupon that nobody can use is marked", async () => {

@@ -162,6 +162,13 @@ export async function jobPage({ id, signal }) {
     ),
     isRunning && keepFresh(signal, 400, follow),
     progress,
+    job.undoes &&
+      job.status === "done" &&
+      !job.accepted &&
+      notice(
+        "warn",
+        "That job had no unused coupons left to take. If the list was given twice, the first job gave them: undo that one.",
+      ),
     Boolean(job.errors?.length) && card("Rejected rows", rejectedRows(job)),
   ];
 }

@@ -4,7 +4,7 @@ import { h } from "./dom.js";
 import { form } from "./form.js";
 
 /** @param {string} title @param {(close: () => void) => Child} content */
-export function openDialog(title, content) {
+function openDialog(title, content) {
   const dialog = h("dialog", { "aria-label": title, onclose: () => dialog.remove() });
   dialog.append(
     h(
