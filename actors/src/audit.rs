@@ -1,10 +1,9 @@
 //! The audit trail: which key changed what, and from what. An entry commits with its change.
 
-use crate::layout::{self, Json};
-use crate::{Error, Listing, Node, PageRequest};
+use crate::layout;
 use kupon_domain::Timestamp;
-use kupon_store::record::{Record, encode};
-use kupon_store::{Transaction, trash};
+use kupon_store::record::{Json, Record, encode};
+use kupon_store::{Listing, PageRequest, Store, StoreError, Transaction, trash};
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
 use sha2::{Digest, Sha256};
@@ -83,7 +82,7 @@ fn shortened(mut fields: Map<String, Value>) -> Json<Map<String, Value>> {
 }
 
 impl Revision {
-    pub(crate) fn new<T: Serialize>(kind: Audited, id: impl ToString, before: Option<T>, after: Option<T>) -> Self {
+    pub fn new<T: Serialize>(kind: Audited, id: impl ToString, before: Option<T>, after: Option<T>) -> Self {
         let action = match (&before, &after) {
             (None, _) => Action::Created,
             (_, None) => Action::Deleted,
@@ -93,21 +92,20 @@ impl Revision {
         before.retain(|name, was| after.get(name) != Some(was) || after.remove(name).is_none());
         Self { kind, id: id.to_string(), action, before: shortened(before), after: shortened(after) }
     }
+
+    /// Call in the transaction that makes the change.
+    pub fn record(self, transaction: &Transaction, author: &Author, at: Timestamp) {
+        trash::mark(transaction, at.plus(RETENTION).millis(), &layout::audit_entry(at));
+        transaction
+            .append(&layout::audit_entry(at), encode(&AuditEntry { at, author: author.clone(), revision: self }));
+    }
 }
 
-impl Node {
-    pub(crate) fn audit(&self, transaction: &Transaction, author: &Author, revision: Revision) {
-        let (at, author) = (self.clock.now(), author.clone());
-        trash::mark(transaction, at.plus(RETENTION).millis(), &layout::audit_entry(at));
-        transaction.append(&layout::audit_entry(at), encode(&AuditEntry { at, author, revision }));
-    }
-
-    /// Newest first.
-    pub async fn audit_trail(
-        &self,
-        page: &PageRequest,
-        keep: impl Fn(&AuditEntry) -> bool,
-    ) -> Result<Listing<AuditEntry>, Error> {
-        self.list(layout::audit_trail(), page, keep).await
-    }
+/// Newest first.
+pub async fn trail(
+    store: &Store,
+    page: &PageRequest,
+    keep: impl Fn(&AuditEntry) -> bool,
+) -> Result<Listing<AuditEntry>, StoreError> {
+    store.list(layout::audit_trail(), page, keep).await
 }

@@ -1,68 +1,99 @@
-//! Calls to a shard's owner, wherever that is, and what this node does as the cluster's host.
+//! Typed calls to another node, or to a shard's owner wherever that is.
+//!
+//! Registering a handler gives the `Method` by which it is called, so none can be called that a peer does not know.
+//! A call that stays on this node is not encoded.
 
-use crate::group::{Change, GroupEdit, Verdict};
-use crate::shard::Task;
-use crate::{Error, Group, Node, NodeReport, OrderOutcome, Sample, SpinOutcome, Written};
-use async_trait::async_trait;
+use crate::error::Error;
 use bytes::Bytes;
-use kupon_cluster::{Host, Member, ShardId, Tenure};
-use kupon_domain::{Id, wallet::Wallet};
-use serde::{Deserialize, Serialize};
-use std::{sync::Arc, time::Duration};
+use foldhash::HashMap;
+use futures::{FutureExt, future::BoxFuture};
+use kupon_cluster::{Cluster, Member, ShardId};
+use parking_lot::RwLock;
+use serde::{Serialize, de::DeserializeOwned};
+use std::{fmt::Display, sync::Arc, time::Duration};
 use tokio::time::{Instant, timeout_at};
 
 /// The callee's deadline is this much earlier, so that its own error arrives before the caller gives up.
 const REPLY_MARGIN: Duration = Duration::from_millis(50);
 
-#[derive(Clone, Serialize, Deserialize)]
-pub(crate) enum Call {
-    Shard(ShardId, Task),
-    Commit(Id, Arc<Change>),
-    EditGroup(GroupEdit),
-    Report,
-    Traffic,
+/// What can cross to another node.
+pub trait Message: Serialize + DeserializeOwned + Send + Sync + 'static {}
+
+impl<T: Serialize + DeserializeOwned + Send + Sync + 'static> Message for T {}
+
+type Handler<Q, R> = Arc<dyn Fn(Q, Instant) -> BoxFuture<'static, Result<R, Error>> + Send + Sync>;
+type EncodedHandler = Box<dyn Fn(&[u8], Instant) -> Option<BoxFuture<'static, Bytes>> + Send + Sync>;
+
+#[derive(Clone)]
+pub(crate) struct Calls {
+    pub cluster: Cluster,
+    handlers: Arc<RwLock<HashMap<&'static str, EncodedHandler>>>,
 }
 
-#[derive(Serialize, Deserialize)]
-pub(crate) enum Reply {
-    Done,
-    Wallet {
-        wallet: Arc<Wallet>,
-        stale: bool,
-    },
-    Order(OrderOutcome),
-    /// By item: the coupons that this grant has given, or `None` if the wallet is full.
-    Granted(Vec<Option<u32>>),
-    /// This and the next say whether it is new.
-    Collected(bool),
-    Spun(SpinOutcome, bool),
-    Unretired(Vec<Id>),
-    Verdict(Verdict),
-    Group(Group, Written),
-    Report(NodeReport),
-    Traffic(Vec<Sample>),
+pub(crate) struct Method<Q, R> {
+    name: &'static str,
+    pub cluster: Cluster,
+    handler: Handler<Q, R>,
 }
 
-impl Reply {
-    pub fn unexpected(&self) -> Error {
-        Error::NoOwner("its reply was of another kind".into())
+impl<Q, R> Clone for Method<Q, R> {
+    fn clone(&self) -> Self {
+        Self { name: self.name, cluster: self.cluster.clone(), handler: self.handler.clone() }
     }
 }
 
-impl Node {
-    /// Sends `call` to the owner of `shard`, following the shard if it moves.
-    pub(crate) async fn route(&self, shard: ShardId, call: Call, patience: Duration) -> Result<Reply, Error> {
-        let (deadline, mut silent) = (Instant::now() + patience, None);
+fn encode(message: &impl Serialize) -> Bytes {
+    postcard::to_stdvec(message).expect("a message can be encoded").into()
+}
+
+impl Calls {
+    pub fn new(cluster: &Cluster) -> Self {
+        Self { cluster: cluster.clone(), handlers: Arc::default() }
+    }
+
+    pub fn register<Q: Message, R: Message, F: Future<Output = Result<R, Error>> + Send + 'static>(
+        &self,
+        name: &'static str,
+        handle: impl Fn(Q, Instant) -> F + Send + Sync + 'static,
+    ) -> Method<Q, R> {
+        let handler: Handler<Q, R> = Arc::new(move |request, deadline| handle(request, deadline).boxed());
+        let method = Method { name, cluster: self.cluster.clone(), handler: handler.clone() };
+        let encoded = move |request: &[u8], deadline| {
+            Some(handler(postcard::from_bytes(request).ok()?, deadline).map(|outcome| encode(&outcome)).boxed())
+        };
+        assert!(self.handlers.write().insert(name, Box::new(encoded)).is_none(), "{name} is registered twice");
+        method
+    }
+
+    pub async fn answer(&self, request: &[u8]) -> Bytes {
+        let answering = postcard::take_from_bytes::<(&str, Duration)>(request)
+            .ok()
+            .and_then(|((name, timeout), request)| self.handlers.read().get(name)?(request, Instant::now() + timeout));
+        match answering {
+            Some(answering) => answering.await,
+            None => encode(&Err::<(), _>(Error::NoOwner("it cannot read the call".into()))),
+        }
+    }
+
+    pub fn clear(&self) {
+        self.handlers.write().clear();
+    }
+}
+
+impl<Q: Message + Clone, R: Message> Method<Q, R> {
+    /// Sends `request` to the owner of `shard`, following the shard if it moves.
+    pub async fn route(&self, shard: ShardId, request: Q, timeout: Duration) -> Result<R, Error> {
+        let (deadline, mut silent) = (Instant::now() + timeout, None);
         loop {
-            let owner = if self.shards.get(shard).is_some() { None } else { self.cluster.remote_owner(shard) };
+            let owner = if self.cluster.hosts(shard) { None } else { self.cluster.remote_owner(shard) };
             let outcome = match owner {
                 // What is rare or remote is boxed, so that a local call's future stays small.
-                Some(owner) => match Box::pin(self.exchange(&owner, &call, deadline)).await {
+                Some(owner) => match Box::pin(self.exchange(&owner, &request, deadline)).await {
                     // The unanswered call may yet reach that node and succeed, so this refusal is not final.
                     Ok(Err(Error::Order(_))) if silent == Some(owner.incarnation) => Err(Error::TimedOut),
                     answer => answer.inspect_err(|_| silent = Some(owner.incarnation)).flatten(),
                 },
-                None => self.perform(call.clone(), deadline).await,
+                None => (self.handler)(request.clone(), deadline).await,
             };
             match outcome {
                 Err(Error::NoOwner(_)) if Instant::now() + REPLY_MARGIN * 2 < deadline => {
@@ -73,63 +104,27 @@ impl Node {
         }
     }
 
-    pub(crate) async fn call_peer(&self, peer: &Member, call: &Call, deadline: Instant) -> Result<Reply, Error> {
-        self.exchange(peer, call, deadline).await.flatten()
+    /// Sends `request` once to `member`, which may be this node.
+    pub async fn call(&self, member: &Member, request: Q, deadline: Instant) -> Result<R, Error> {
+        match member.name == self.cluster.name() {
+            true => (self.handler)(request, deadline).await,
+            false => self.exchange(member, &request, deadline).await.flatten(),
+        }
     }
 
     /// The outer error says that no answer came.
-    async fn exchange(&self, peer: &Member, call: &Call, deadline: Instant) -> Result<Result<Reply, Error>, Error> {
-        let patience = deadline.duration_since(Instant::now()).saturating_sub(REPLY_MARGIN);
-        let no_answer = |cause: &dyn std::fmt::Display| Error::NoOwner(format!("node {:?}: {cause}", peer.name));
-        let request = postcard::to_stdvec(&(patience, call)).map_err(|error| no_answer(&error))?;
-        let reply = timeout_at(deadline, self.cluster.call(peer, request.into())).await;
-        let reply = reply.map_err(|_| no_answer(&"no answer in time"))?.map_err(|error| no_answer(&error))?;
-        postcard::from_bytes(&reply).map_err(|error| no_answer(&error))
-    }
-
-    async fn perform(&self, call: Call, deadline: Instant) -> Result<Reply, Error> {
-        match call {
-            Call::Shard(shard, task) => self.run_in_shard(shard, task, deadline).await,
-            Call::Commit(group, change) => Ok(Reply::Verdict(self.commit_for_group(group, change, deadline).await?)),
-            Call::EditGroup(edit) => Box::pin(self.edit_group_here(&edit, deadline)).await,
-            Call::Report => Ok(Reply::Report(self.report())),
-            Call::Traffic => Ok(Reply::Traffic(self.traffic.samples())),
-        }
+    async fn exchange(&self, peer: &Member, request: &Q, deadline: Instant) -> Result<Result<R, Error>, Error> {
+        let timeout = deadline.duration_since(Instant::now()).saturating_sub(REPLY_MARGIN);
+        let reply = send(&self.cluster, peer, encode(&(self.name, timeout, request)), deadline).await?;
+        postcard::from_bytes(&reply).map_err(|error| no_answer(peer, &error))
     }
 }
 
-#[async_trait]
-impl Host for Node {
-    async fn start(&self, tenure: Tenure) {
-        self.start_shard(tenure).await;
-    }
+async fn send(cluster: &Cluster, peer: &Member, request: Bytes, deadline: Instant) -> Result<Bytes, Error> {
+    let reply = timeout_at(deadline, cluster.call(peer, request)).await;
+    reply.map_err(|_| no_answer(peer, &"no answer in time"))?.map_err(|error| no_answer(peer, &error))
+}
 
-    fn is_running(&self, shard: ShardId) -> bool {
-        self.shards.get(shard).is_some_and(|shard| shard.is_running())
-    }
-
-    fn abandon(&self, shard: ShardId) {
-        self.shards.remove(shard).inspect(|shard| shard.stop());
-    }
-
-    async fn drain(&self, shard: ShardId) -> Bytes {
-        match self.shards.remove(shard) {
-            Some(shard) => shard.drain().await,
-            None => Bytes::new(),
-        }
-    }
-
-    fn warm(&self, shard: ShardId, hint: Bytes) {
-        if let Some(shard) = self.shards.get(shard) {
-            self.spawn(async move { shard.warm(&hint).await });
-        }
-    }
-
-    async fn answer(&self, request: Bytes) -> Bytes {
-        let outcome = match postcard::from_bytes::<(Duration, Call)>(&request) {
-            Ok((patience, call)) => self.perform(call, Instant::now() + patience).await,
-            Err(error) => Err(Error::NoOwner(format!("it cannot read the call: {error}"))),
-        };
-        postcard::to_stdvec(&outcome).unwrap_or_default().into()
-    }
+fn no_answer(peer: &Member, cause: &dyn Display) -> Error {
+    Error::NoOwner(format!("node {:?}: {cause}", peer.name))
 }

@@ -25,7 +25,7 @@ impl Clock {
         self.ahead_millis.fetch_add(by.as_millis() as i64, Ordering::Relaxed);
     }
 
-    pub(crate) fn millis_in(&self, duration: Duration) -> i64 {
+    pub fn millis_in(&self, duration: Duration) -> i64 {
         self.now().plus(duration).millis()
     }
 }

@@ -1,13 +1,12 @@
 //! What could not be sent or taken in: kept with its reason, and tried again on request.
 
-use crate::node::{BULK_PATIENCE, PATIENCE};
-use crate::webhook::{self, Endpoint};
-use crate::{Destination, Error, Incoming, Listing, Node, PageRequest, batches, layout};
+use crate::{Error, erased::Erased, job::JobKind, layout};
 use bytes::Bytes;
-use kupon_domain::{Id, Timestamp, erasure::Erased};
-use kupon_store::{KeyRange, StoreError, Transaction, Urgency, VALUE_BYTES_MAX, record::Record, trash, tuple::pack};
+use kupon_domain::{Id, Timestamp};
+use kupon_store::{KeyRange, Listing, PageRequest, Store, StoreError, Transaction, Urgency, VALUE_BYTES_MAX, batches};
+use kupon_store::{record::Record, trash, tuple::pack};
 use serde::{Deserialize, Serialize};
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
 const RETENTION: Duration = Duration::from_secs(30 * 24 * 3_600);
 /// So much of a body is in the record, and so in a list. The rest is kept apart.
@@ -16,8 +15,6 @@ const HEAD_BYTES_MAX: usize = 65 << 10;
 const BODY_BYTES_MAX: usize = 8_000_000;
 const OF_WEBHOOK: u16 = 0;
 const REASON_CHARS_MAX: usize = 1_000;
-const REPLAYED_A_ROUND: usize = 500;
-const REPLAY_DURATION: Duration = Duration::from_secs(5);
 
 #[derive(Debug, Clone)]
 pub enum Origin {
@@ -28,6 +25,15 @@ pub enum Origin {
     },
     Source(Id),
     Topic(Id),
+}
+
+/// What a stream's messages are taken as.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub enum Destination {
+    Import(JobKind),
+    Events,
+    RequestLog,
+    Source(Id),
 }
 
 #[derive(Debug, Clone, Serialize, Deserialize)]
@@ -41,20 +47,12 @@ pub struct DeadLetter {
     /// Of the whole body.
     pub bytes: usize,
     /// For a message of a topic.
-    pub(crate) destination: Option<Destination>,
+    pub destination: Option<Destination>,
     /// False for one that was posted as history.
-    pub(crate) is_live: bool,
+    pub is_live: bool,
 }
 
 impl Record for DeadLetter {}
-
-#[derive(Default)]
-pub struct Replay {
-    pub replayed: u64,
-    /// They stay, with their new reasons.
-    pub rejected: u64,
-    pub next: Option<Vec<u8>>,
-}
 
 impl Origin {
     fn name(&self) -> (u16, &str) {
@@ -67,7 +65,7 @@ impl Origin {
 }
 
 impl DeadLetter {
-    pub(crate) fn new(id: Id, body: Bytes, reason: String, at: Timestamp) -> Self {
+    pub fn new(id: Id, body: Bytes, reason: String, at: Timestamp) -> Self {
         let reason = reason.chars().take(REASON_CHARS_MAX).collect();
         Self { id, at, reason, bytes: body.len(), body, destination: None, is_live: true }
     }
@@ -124,9 +122,18 @@ impl DeadLetter {
     }
 }
 
-impl Node {
+#[derive(Clone)]
+pub struct DeadLetters {
+    store: Store,
+}
+
+impl DeadLetters {
+    pub(crate) fn new(store: &Store) -> Self {
+        Self { store: store.clone() }
+    }
+
     /// One that is there already only takes the new reason.
-    pub(crate) async fn bury(&self, origin: &Origin, letters: &[DeadLetter]) -> Result<(), StoreError> {
+    pub async fn bury(&self, origin: &Origin, letters: &[DeadLetter]) -> Result<(), StoreError> {
         let write = |transaction: Transaction, letters: &[DeadLetter]| {
             let letters = letters.to_vec();
             async move {
@@ -146,73 +153,43 @@ impl Node {
     }
 
     /// In a stable order that means nothing.
-    pub async fn dead_letters(&self, origin: &Origin, page: &PageRequest) -> Result<Listing<DeadLetter>, Error> {
-        self.list(layout::dead_letters(origin.name()), page, |_| true).await
+    pub async fn list(&self, origin: &Origin, page: &PageRequest) -> Result<Listing<DeadLetter>, Error> {
+        Ok(self.store.list(layout::dead_letters(origin.name()), page, |_| true).await?)
     }
 
-    pub async fn delete_dead_letter(&self, origin: &Origin, id: &Id) -> Result<(), Error> {
+    pub async fn delete(&self, origin: &Origin, id: &Id) -> Result<(), Error> {
         let delete = |transaction: Transaction| async move {
             let stored = transaction.load::<DeadLetter>(&layout::dead_letter(origin.name(), id)).await?;
             stored.inspect(|letter| letter.delete(&transaction, origin.name()));
             Ok(())
         };
-        Ok(self.store.transact(Urgency::within(PATIENCE), delete).await?)
+        Ok(self.store.transact(Urgency::request(), delete).await?)
     }
 
-    /// Goes on for a few seconds, and then says where it stopped.
-    pub async fn replay_dead_letters(&self, origin: Origin, cursor: Option<Vec<u8>>) -> Result<Replay, Error> {
-        let (node, started) = (self.clone(), Instant::now());
-        self.take_in_bulk(async move {
-            let mut replay = Replay { next: cursor, ..Replay::default() };
-            loop {
-                let page = PageRequest { limit: REPLAYED_A_ROUND, cursor: replay.next };
-                let Listing { items: letters, next } = node.dead_letters(&origin, &page).await?;
-                let (count, mut rejected) = (letters.len() as u64, 0);
-                for letters in batches::cut(&letters, |letter| letter.bytes, |_, _| false) {
-                    rejected += node.replay(&origin, letters.to_vec()).await?;
-                }
-                replay =
-                    Replay { replayed: replay.replayed + count - rejected, rejected: replay.rejected + rejected, next };
-                if replay.next.is_none() || started.elapsed() > REPLAY_DURATION {
-                    return Ok(replay);
-                }
-            }
-        })
-        .await
-    }
-
-    /// Returns how many failed again.
-    async fn replay(&self, origin: &Origin, mut letters: Vec<DeadLetter>) -> Result<u64, Error> {
+    /// Gives each letter of a list its whole body.
+    pub async fn complete(&self, origin: &Origin, letters: &mut [DeadLetter]) -> Result<(), StoreError> {
         for letter in letters.iter_mut().filter(|letter| letter.bytes > letter.body.len()) {
             let head = &*letter;
             let read = |transaction: Transaction| async move { head.complete(&transaction, origin.name()).await };
-            letter.body = self.store.transact(Urgency::within(BULK_PATIENCE), read).await?;
+            letter.body = self.store.transact(Urgency::background(), read).await?;
         }
-        let endpoint =
-            &if let Origin::Webhook { id, .. } = origin { Some(self.rule::<Endpoint>(id).await?) } else { None };
-        let mut rejected = Vec::new();
-        for same in Vec::from_iter(letters.chunk_by(|a, b| (&a.destination, a.is_live) == (&b.destination, b.is_live)))
-        {
-            let (name, destination) = match (origin, &same[0].destination) {
-                (Origin::Source(name), _) => (name, Destination::Source(name.clone())),
-                (Origin::Topic(name), Some(destination)) => (name, destination.clone()),
-                _ => continue,
-            };
-            let messages = Vec::from_iter(same.iter().map(|it| Incoming { id: it.id.clone(), body: it.body.clone() }));
-            rejected.extend(self.take_messages(name, &destination, &messages, same[0].is_live).await?);
-        }
-        self.bury(origin, &rejected).await?;
-        letters.retain(|letter| rejected.iter().all(|again| again.id != letter.id));
-        let letters = &letters;
-        let delete = |transaction: Transaction| async move {
+        Ok(())
+    }
+
+    /// Deletes letters that have been dealt with. `resend` runs for each in the same transaction, or a message that
+    /// failed again at once would be deleted with its old self.
+    pub async fn resolve(
+        &self,
+        origin: &Origin,
+        letters: &[DeadLetter],
+        resend: &(dyn Fn(&Transaction, &DeadLetter) + Sync),
+    ) -> Result<(), StoreError> {
+        let delete = |transaction: &Transaction| {
             for letter in letters {
-                // In one step, or a message that failed again at once would be deleted with its old self.
-                endpoint.iter().for_each(|it| webhook::post_again(&transaction, it, letter, self.clock.now()));
-                letter.delete(&transaction, origin.name());
+                resend(transaction, letter);
+                letter.delete(transaction, origin.name());
             }
-            Ok(())
         };
-        self.store.transact(Urgency::within(BULK_PATIENCE), delete).await?;
-        Ok(rejected.len() as u64)
+        self.store.write(Urgency::background(), &delete).await
     }
 }

@@ -1,3 +1,4 @@
+use kupon_cluster::JoinError;
 use kupon_domain::{Invalid, order::OrderRefusal};
 use kupon_store::StoreError;
 use serde::{Deserialize, Serialize};
@@ -27,6 +28,27 @@ pub enum Error {
     Rebuilding(String),
     #[error("this node cannot use its archive: {0}")]
     WrongArchive(String),
+    /// The task that did the work has panicked, or its node is stopping.
+    #[error("the work was interrupted, and may have taken effect; send this again shortly")]
+    Interrupted,
+}
+
+#[derive(Debug, thiserror::Error)]
+pub enum StartError {
+    #[error("the store has format {stored}, and this release reads up to {supported}; run a newer release")]
+    NewerFormat { stored: u32, supported: u32 },
+    #[error("the store has format {0}, and has to be migrated first")]
+    EarlierFormat(u32),
+    #[error("the store has to be brought to format {0}; first stop the nodes of the earlier release: {1}")]
+    EarlierReleaseRuns(u32, String),
+    #[error("a restore into this store has not finished; wait for it, or run it again")]
+    HalfRestored,
+    #[error(transparent)]
+    Join(#[from] JoinError),
+    #[error(transparent)]
+    Store(#[from] StoreError),
+    #[error(transparent)]
+    Spawn(#[from] ractor::SpawnErr),
 }
 
 /// A refusal that follows from what is stored.
@@ -44,20 +66,26 @@ pub enum Conflict {
     Event,
     NotCancellable,
     NoSnapshot,
+    NotSkippable,
 }
 
 impl Error {
-    pub(crate) fn moved() -> Self {
+    pub fn moved() -> Self {
         Self::NoOwner("it is moving".into())
     }
 
     /// Whether the same call may work later.
-    pub(crate) fn is_transient(&self) -> bool {
+    pub fn is_transient(&self) -> bool {
         match self {
             Self::Store(error) => !matches!(error, StoreError::TooLarge(_) | StoreError::Unreadable(_)),
             other => matches!(
                 other,
-                Self::Overloaded(_) | Self::NoOwner(_) | Self::TimedOut | Self::Rebuilding(_) | Self::WrongArchive(_)
+                Self::Overloaded(_)
+                    | Self::NoOwner(_)
+                    | Self::TimedOut
+                    | Self::Interrupted
+                    | Self::Rebuilding(_)
+                    | Self::WrongArchive(_)
             ),
         }
     }

@@ -1,22 +1,26 @@
-//! The log of what happened to coupons and in the shop, in commit order, for whatever is derived from them.
+//! What the core publishes, in commit order, for whatever features derive from it.
+//!
+//! A checkout only appends here, in its own transaction, and knows nothing of who reads. Features add news of the shop
+//! to the same logs, so that one reader sees all of it in order.
 
-use kupon_domain::coupon_type::TypeNumber;
-use kupon_domain::demand::targeting::Goods;
-use kupon_domain::order::{Order, OrderStatus};
+use crate::erased::nobody;
+use kupon_domain::order::{Goods, Order, OrderStatus, distinct_labels};
 use kupon_domain::statistics::{Figures, Scope};
-use kupon_domain::trigger::{VariantNumber, is_news};
-use kupon_domain::{Currency, Id, Money, Timestamp, catalog::Product, erasure::nobody, wallet::GrantId};
+use kupon_domain::wallet::{GrantId, VariantNumber};
+use kupon_domain::{Currency, Id, Money, Timestamp, coupon_type::TypeNumber};
 use kupon_store::{log::Log, record::Record};
 use serde::{Deserialize, Serialize};
 
-pub(crate) const EVENTS: Log<Vec<Event>> = Log::new("events");
+pub const EVENTS: Log<Vec<Event>> = Log::new("events");
+/// It names no user, and is never trimmed.
+pub const SALES: Log<Vec<Sale>> = Log::new("sales");
 
 /// So many of each fit in one entry, whatever their ids.
-const FIGURES_AN_EVENT: usize = 200;
-const GOODS_AN_ORDER_MAX: usize = 60;
+const FIGURES_PER_EVENT: usize = 200;
+const GOODS_PER_ORDER_MAX: usize = 60;
 
 #[derive(Debug, Clone, Serialize, Deserialize)]
-pub(crate) enum Event {
+pub enum Event {
     /// By user: each type, and how many of it.
     Issued {
         grant: GrantId,
@@ -73,7 +77,7 @@ pub(crate) enum Event {
 }
 
 #[derive(Debug, Clone, Serialize, Deserialize)]
-pub(crate) struct ProductNews {
+pub struct ProductNews {
     pub id: Id,
     pub name: String,
     pub seller: Option<Id>,
@@ -85,8 +89,8 @@ pub(crate) struct ProductNews {
 impl Record for Event {}
 
 /// What a step from `before` to `order` shows an interest in.
-pub(crate) fn goods_bought(order: &Order, before: Option<&Order>) -> Vec<Goods> {
-    let bought = order.sales_since(before).filter(|(_, is_sold)| *is_sold).take(GOODS_AN_ORDER_MAX);
+pub fn goods_bought(order: &Order, before: Option<&Order>) -> Vec<Goods> {
+    let bought = order.sales_since(before).filter(|(_, is_sold)| *is_sold).take(GOODS_PER_ORDER_MAX);
     bought.map(|(line, _)| Goods::new(line.seller_id.as_ref(), line.brand_id.as_ref(), &line.categories)).collect()
 }
 
@@ -96,7 +100,7 @@ impl Event {
         let (at, goods, mut figures) = (order.placed_at, goods_bought(order, before), order.figures_since(before));
         let mut events = Vec::from_iter((!goods.is_empty()).then(|| Self::Bought { user: user.clone(), at, goods }));
         while let Some(currency) = order.currency.filter(|_| !figures.is_empty()) {
-            let rest = figures.split_off(figures.len().min(FIGURES_AN_EVENT));
+            let rest = figures.split_off(figures.len().min(FIGURES_PER_EVENT));
             events.push(Self::Counted { at, currency, figures: std::mem::replace(&mut figures, rest) });
         }
         for (at, coupon) in order.coupons.iter().enumerate() {
@@ -108,25 +112,6 @@ impl Event {
             events.extend(changed.map(|variant| Self::Redeemed { variant, is_used: is_used(order) }));
         }
         events
-    }
-
-    /// What shoppers may want to hear of a write to a product.
-    pub fn of_product(before: Option<&Product>, after: &Product, may_be_new: bool, now: Timestamp) -> Option<Self> {
-        let Product { id, name, seller_id, brand_id, currency, price, .. } = after;
-        let news = || {
-            let (id, name, seller, brand) = (id.clone(), name.clone(), seller_id.clone(), brand_id.clone());
-            ProductNews { id, name, seller, brand, currency: *currency, price: *price }
-        };
-        let is_listed = may_be_new && before.is_none_or(|before| !before.active) && is_news(after.listed_at, now);
-        let is_recent =
-            after.updated_at.is_none_or(|at| is_news(at, now) || before.is_some_and(|it| it.updated_at == Some(at)));
-        match before.filter(|before| before.currency == *currency && before.price > *price) {
-            _ if !after.active => None,
-            _ if is_listed => Some(Self::Listed(news())),
-            dearer => {
-                dearer.filter(|_| is_recent).map(|before| Self::PriceDropped { product: news(), was: before.price })
-            }
-        }
     }
 
     /// Keeps its place in the entry, from which later events have their ids.
@@ -159,5 +144,48 @@ impl Event {
     /// How many of the product's own events it may stand for.
     pub fn count(&self) -> usize {
         if let Self::Issued { coupons, .. } = self { coupons.iter().map(|(_, given)| given.len()).sum() } else { 1 }
+    }
+}
+
+#[derive(Debug, Clone, Serialize, Deserialize)]
+pub enum Sale {
+    Sold {
+        product: Id,
+        at: Timestamp,
+        categories: Vec<Id>,
+    },
+    /// Repeats what it takes back.
+    TakenBack {
+        product: Id,
+        at: Timestamp,
+        categories: Vec<Id>,
+    },
+    /// The catalog now has the product in these categories.
+    Shelved {
+        product: Id,
+        categories: Vec<Id>,
+    },
+}
+
+impl Record for Sale {}
+
+impl Sale {
+    /// What a step from `before` to `order` adds and takes back.
+    pub fn of_order(order: &Order, before: Option<&Order>) -> Vec<Self> {
+        let sales = order.sales_since(before).filter_map(|(line, is_sold)| {
+            let (product, at, categories) =
+                (line.product_id.clone()?, order.placed_at, distinct_labels(&line.categories));
+            Some(if is_sold {
+                Self::Sold { product, at, categories }
+            } else {
+                Self::TakenBack { product, at, categories }
+            })
+        });
+        sales.collect()
+    }
+
+    pub fn product(&self) -> &Id {
+        let (Self::Sold { product, .. } | Self::TakenBack { product, .. } | Self::Shelved { product, .. }) = self;
+        product
     }
 }

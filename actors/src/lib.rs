@@ -1,79 +1,48 @@
-//! Everything that has state: user shards, groups, terms, keys, jobs, the catalog, triggers and deliveries,
-//! behind one `Node` handle.
+//! The core: user shards, commits, groups, coupon types, orders, grants, jobs, the ledger and the archive.
 //!
-//! Any node takes any call and routes it to the owner. Every write is safe to send again.
+//! Each subject has a narrow handle of its own, and `Node` only holds them. Any node takes any call and routes it to
+//! the owner, and every write is safe to send again. The core knows no feature: a feature takes the handles that it
+//! needs, follows the logs in `event`, and registers its wallet commands, jobs and erasure.
 
-mod access;
-mod archive;
-mod audit;
+pub mod access;
+pub mod archive;
+pub mod audit;
 pub mod backup;
-mod batches;
+pub mod bulk;
 mod call;
-mod catalog;
 mod clock;
-mod dead_letter;
-mod delivery;
-mod demand;
-mod erasure;
+pub mod commit;
+pub mod coupon_types;
+pub mod dead_letter;
+pub mod document;
+pub mod erased;
+pub mod erasure;
 mod error;
-mod event;
-mod feed;
-mod format;
+pub mod event;
+mod expiry;
+pub mod format;
 #[cfg(test)]
 mod golden;
-mod grant;
-mod group;
-mod housekeeping;
-mod intake;
-mod job;
-mod layout;
-mod ledger;
-mod listing;
+pub mod grant;
+pub mod groups;
+pub mod import;
+pub mod job;
+pub mod layout;
+pub mod ledger;
 mod node;
-mod order;
-mod relation;
-mod rules;
-mod search;
+pub mod order;
+pub mod revocation;
+pub mod rules;
 mod settings;
-mod shard;
-mod statistics;
-mod status;
+pub mod shard;
+pub mod status;
 mod supervisor;
-mod terms;
-mod traffic;
-mod trigger;
-mod verify;
-mod webhook;
-mod win;
+pub mod terms;
+pub mod traffic;
+pub mod verify;
+pub mod wallets;
 
-pub use access::{Admission, ApiKey, Role, Secret};
-pub use archive::ArchivedCoupon;
-pub use audit::{Action, AuditEntry, Audited, Author, Revision};
-pub use catalog::{Facets, Offered, ProductFilter, ProductPage, ProductSort, ProductWritten, TopSellers};
 pub use clock::Clock;
-pub use dead_letter::{DeadLetter, Origin, Replay};
-pub use delivery::{DeliveryFilter, DeliveryPage, NATIVE_SOURCE, Posted};
-pub use demand::{Demand, DemandStatus};
-pub use error::{Conflict, Error};
-pub use feed::{Feed, FeedPage, envelope};
-pub use format::FORMAT_VERSION;
-pub use grant::{Forecast, Issued};
-pub use group::Group;
-pub use intake::{Destination, Incoming};
-pub use job::{Import, Job, JobKind, JobStatus, Revoked, RowError, Upload};
-pub use ledger::{LedgerEntry, LedgerFilter, LedgerReader, Sums};
-pub use listing::{Listing, PageRequest};
-pub use node::{Node, StartError, Storage};
-pub use order::{OrderCommand, OrderOutcome};
-pub use rules::Rule;
-pub use search::TextFinder;
-pub use settings::Settings;
-pub use shard::WalletView;
-pub use statistics::{AverageBasket, StatisticsRow};
-pub use status::{ClusterStatus, NodeReport, SAMPLE_INTERVAL, ShardReport};
-pub use terms::{Edit, Precondition, TypeEntry, Written};
-pub use traffic::{Latencies, Sample, Timed, Traffic};
-pub use trigger::{CaptureReport, CapturedLine, EventHeading, Filed, MessageId, Reach, Run, RunState, VariantReach};
-pub use verify::{Mismatch, Verification};
-pub use webhook::Endpoint;
-pub use win::{Collectable, CollectableFilter, SpinOutcome, WheelStanding};
+pub use error::{Conflict, Error, StartError};
+pub use node::{Node, Storage};
+pub use settings::{Secret, Settings};

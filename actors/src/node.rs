@@ -1,38 +1,24 @@
-//! A node: its shared parts, its start and its stop.
+//! A node: builds the core's handles in the order of their needs, runs them, and stops them.
+//!
+//! Features register between `open` and `run`, so that no call, job or erasure can arrive before its handler.
 
-use crate::archive::{self, Archive};
-use crate::catalog::{self, Catalog};
-use crate::delivery::{self, DeliveryIndex};
-use crate::feed::{self, Feed};
-use crate::group::Committers;
-use crate::rules::Rules;
-use crate::search::Searchable;
-use crate::shard::Shards;
-use crate::supervisor::Supervisor;
-use crate::terms::Terms;
-use crate::trigger::{self, Bells};
-use crate::{
-    Clock, Error, FORMAT_VERSION, Settings, Traffic, erasure, format, housekeeping, job, ledger, statistics, webhook,
-};
-use arc_swap::ArcSwap;
-use kupon_cluster::{Cluster, JoinError};
-use kupon_store::{Store, StoreError};
+use crate::import::{COUPON_TYPES, COUPONS, Imports};
+use crate::ledger::{INDEX_READER, Ledger, LedgerIndex};
+use crate::status::{SAMPLE_INTERVAL, Status};
+use crate::{access::Keys, archive::Archive, bulk::BulkRequests, call::Calls, clock::Clock, format};
+use crate::{commit::Committers, coupon_types::CouponTypes, dead_letter::DeadLetters, erasure::Erasures};
+use crate::{error::StartError, event::EVENTS, grant::Grants, groups::Groups, job::Jobs, order::Orders};
+use crate::{revocation::Revocations, settings::Settings, shard::Shards, supervisor::Supervisor, terms::Terms};
+use crate::{verify::Verifier, wallets::Wallets};
+use async_trait::async_trait;
+use bytes::Bytes;
+use kupon_cluster::{Cluster, Config, FencingToken, Host, ShardId, Tasks, follower::Followers};
+use kupon_store::{Store, StoreError, log::Caps, trash};
 use ractor::{Actor, ActorRef};
-use std::{ops::Deref, path::PathBuf, sync::Arc, time::Duration};
-use tokio::{runtime::Handle, sync::Notify, sync::Semaphore, sync::oneshot};
-use tokio_util::{sync::CancellationToken, task::TaskTracker};
+use std::{path::PathBuf, sync::Arc, time::Duration};
 
-/// What a client's request may take, routing and retries included.
-pub(crate) const PATIENCE: Duration = Duration::from_millis(1_800);
-/// The same for one batch of bulk work.
-pub(crate) const BULK_PATIENCE: Duration = Duration::from_secs(10);
-const HAND_OVER_PATIENCE: Duration = Duration::from_secs(20);
-/// After this a node serves coupons while it goes on warming its rankings.
-const WARMING_PATIENCE: Duration = Duration::from_secs(3);
-
-/// Posted logs and events, replays and previews.
-const BULK_REQUESTS_MAX: usize = 64;
-const LEDGER_STEPS_AT_ONCE: usize = 2;
+const HAND_OVER_TIMEOUT: Duration = Duration::from_secs(20);
+const RETENTION_INTERVAL: Duration = Duration::from_secs(2);
 
 /// Where a node keeps things.
 #[derive(Clone)]
@@ -43,182 +29,135 @@ pub struct Storage {
     pub derived_folder: PathBuf,
 }
 
-#[derive(Debug, thiserror::Error)]
-pub enum StartError {
-    #[error("the store has format {0}, and this release reads up to {FORMAT_VERSION}; run a newer release")]
-    NewerFormat(u32),
-    #[error("the store has to be brought to format {FORMAT_VERSION}; first stop the nodes of the earlier release: {0}")]
-    EarlierReleaseRuns(String),
-    #[error("a restore into this store has not finished; wait for it, or run it again")]
-    HalfRestored,
-    #[error(transparent)]
-    Join(#[from] JoinError),
-    #[error(transparent)]
-    Store(#[from] StoreError),
-    #[error(transparent)]
-    Spawn(#[from] ractor::SpawnErr),
-}
-
-#[derive(Clone)]
-pub struct Node(Arc<Parts>);
-
-pub struct Parts {
-    pub cluster: Cluster,
+pub struct Node {
+    pub store: Store,
+    pub derived_folder: PathBuf,
     pub clock: Clock,
-    pub traffic: Traffic,
-    pub(crate) store: Store,
-    pub(crate) archive: Archive,
-    pub(crate) derived_folder: PathBuf,
-    pub(crate) settings: Settings,
-    pub(crate) terms: Terms,
-    pub(crate) catalog: Catalog,
-    pub(crate) deliveries: Searchable<DeliveryIndex>,
-    pub(crate) rules: ArcSwap<Rules>,
-    pub(crate) bells: Bells,
-    bulk_requests: Arc<Semaphore>,
-    /// Readers take turns, so that many long reports leave the cores to shoppers and still all get on.
-    pub(crate) ledger_turns: Semaphore,
-    pub(crate) shards: Shards,
-    pub(crate) committers: Committers,
-    pub(crate) supervisor: ActorRef<()>,
-    /// That of the actors and the chores.
-    runtime: Handle,
-    pub(crate) job_queued: Notify,
-    stopping: CancellationToken,
-    tasks: TaskTracker,
-}
-
-impl Deref for Node {
-    type Target = Parts;
-
-    fn deref(&self) -> &Parts {
-        &self.0
-    }
+    pub log_caps: Caps,
+    pub cluster: Cluster,
+    pub tasks: Tasks,
+    pub followers: Followers,
+    pub bulk: BulkRequests,
+    pub terms: Terms,
+    pub keys: Keys,
+    pub groups: Groups,
+    pub coupon_types: CouponTypes,
+    pub shards: Shards,
+    pub wallets: Wallets,
+    pub orders: Orders,
+    pub grants: Grants,
+    pub ledger: Ledger,
+    pub archive: Archive,
+    pub jobs: Jobs,
+    pub imports: Imports,
+    pub revocations: Revocations,
+    pub dead_letters: DeadLetters,
+    pub erasures: Erasures,
+    pub verifier: Verifier,
+    pub status: Status,
+    calls: Calls,
+    supervisor: ActorRef<()>,
 }
 
 impl Node {
-    /// Its actors and chores run on the runtime that calls this.
-    pub async fn start(
-        storage: Storage,
-        config: kupon_cluster::Config,
-        settings: Settings,
-    ) -> Result<Self, StartError> {
-        let Storage { live: store, archive, derived_folder } = storage;
-        format::prepare(&store, &settings.clock, &config).await?;
-        if let Some(half_life) = settings.half_life {
-            catalog::store_half_life(&store, half_life).await?;
-        }
+    /// Joins the cluster, but owns no shard until `run`. Its actors and tasks use the runtime that calls this.
+    pub async fn open(storage: Storage, config: Config, settings: &Settings) -> Result<Self, StartError> {
+        format::check(&storage.live).await?;
+        let (store, clock, tasks) = (storage.live, settings.clock.clone(), Tasks::new(settings.bulk_runtime.clone()));
+        // Whatever has started must stop if the start fails, or is given up.
+        let (started, followers) = (tasks.stop_on_drop(), Followers::new(&store));
         // Terms load before the node joins, so that it is given no shard that it cannot serve.
-        let terms = Terms::load(store.clone(), &settings).await?;
-        let cluster = Cluster::join(store.clone(), config).await?;
+        let terms = Terms::load(&store, settings, &tasks, &followers).await;
+        let cluster = Cluster::join(store.clone(), config, &tasks).await?;
         let (supervisor, _) = Actor::spawn(None, Supervisor, cluster.clone()).await?;
-        let node = Self(Arc::new(Parts {
-            shards: Shards::new(cluster.shard_count(), &settings),
-            committers: Committers::new(&settings),
-            clock: settings.clock.clone(),
-            traffic: Traffic::default(),
-            runtime: Handle::current(),
-            job_queued: Notify::new(),
-            stopping: CancellationToken::new(),
-            tasks: TaskTracker::new(),
-            catalog: Catalog::default(),
-            deliveries: Searchable::default(),
-            rules: ArcSwap::default(),
-            bells: Bells::default(),
-            bulk_requests: Arc::new(Semaphore::new(BULK_REQUESTS_MAX)),
-            ledger_turns: Semaphore::new(LEDGER_STEPS_AT_ONCE),
-            archive: Archive::new(archive),
-            cluster,
+        let (calls, bulk) = (Calls::new(&cluster), BulkRequests::new(&tasks, &terms));
+        let committers = Committers::new(&store, &terms, &calls, &supervisor, settings, &tasks);
+        let shards = Shards::new(&store, &terms, &calls, &committers, &supervisor, settings, &tasks);
+        let wallets = Wallets::new(&store, &terms, &calls, &shards);
+        let archive = Archive::new(storage.archive, &store, &terms, &shards, &wallets, settings);
+        let grants = Grants::new(&store, &clock, &terms, &shards, &wallets, &archive, &bulk);
+        let (jobs, coupon_types) =
+            (Jobs::new(&store, &clock, &cluster, &terms), CouponTypes::new(&store, &clock, &terms));
+        let (imports, ledger) = (Imports::new(&store, &clock, &jobs, &tasks), Ledger::new(&store));
+        imports.register(COUPON_TYPES, Arc::new(coupon_types.clone()));
+        imports.register(COUPONS, Arc::new(grants.clone()));
+        started.disarm();
+        Ok(Self {
+            keys: Keys::new(&store, &clock, &terms),
+            groups: Groups::new(&store, &clock, &terms, &calls, &committers),
+            orders: Orders::new(&store, &shards),
+            revocations: Revocations::new(&terms, &jobs, &imports, &grants, &wallets),
+            dead_letters: DeadLetters::new(&store),
+            erasures: Erasures::new(&store, &clock, &jobs, &shards, &bulk),
+            verifier: Verifier::new(&store, &terms, &wallets, &ledger, &bulk),
+            status: Status::new(&store, &terms, &calls, &shards, &tasks),
+            derived_folder: storage.derived_folder,
+            log_caps: settings.log_caps,
             store,
-            derived_folder,
-            settings,
+            clock,
+            cluster,
+            tasks,
+            followers,
+            bulk,
             terms,
+            coupon_types,
+            shards,
+            wallets,
+            grants,
+            ledger,
+            archive,
+            jobs,
+            imports,
+            calls,
             supervisor,
-        }));
-        node.cluster.run(Arc::new(node.clone()));
-        housekeeping::start(&node);
-        node.spawn(job::dispatch(node.clone()));
-        node.spawn_bulk(archive::sweep_forever(node.clone()));
-        node.spawn_bulk(statistics::digest_forever(node.clone()));
-        node.spawn_bulk(ledger::index_forever(node.clone()));
-        node.spawn_bulk(erasure::sweep_forever(node.clone()));
-        catalog::start(&node);
-        delivery::start(&node);
-        trigger::start(&node);
-        Feed::ALL.into_iter().for_each(|feed| node.spawn_bulk(feed::relay_forever(node.clone(), feed)));
-        node.spawn_bulk(webhook::deliver_forever(node.clone()));
-        node.wait_for_rankings(WARMING_PATIENCE).await;
-        Ok(node)
+        })
     }
 
-    /// Runs `task` until it ends or the node stops.
-    pub(crate) fn spawn(&self, task: impl Future<Output = ()> + Send + 'static) {
-        self.tasks.spawn_on(self.stopping.clone().run_until_cancelled_owned(task), &self.runtime);
+    /// Takes shards, and starts the core's background work.
+    pub async fn run(&self) -> Result<(), StartError> {
+        let Self { tasks, cluster, followers, .. } = self;
+        followers.cap(*EVENTS, self.log_caps);
+        followers.follow_shared(&tasks.bulk(), cluster, INDEX_READER, LedgerIndex(self.store.clone())).await?;
+        cluster.run(Arc::new(ShardHost { shards: self.shards.clone(), calls: self.calls.clone() }));
+        self.orders.expire_holds(tasks, &self.clock);
+        self.jobs.dispatch(tasks);
+        self.archive.sweep(tasks);
+        self.erasures.sweep(tasks, cluster, &self.wallets, &self.archive);
+        let state = (self.store.clone(), self.clock.clone(), cluster.clone(), followers.clone());
+        tasks.every("lag", SAMPLE_INTERVAL, state.clone(), |(_, clock, cluster, followers)| async move {
+            Ok(followers.measure(cluster.is_coordinator(), clock.now().millis()).await.map(|()| false)?)
+        });
+        self.retain("retention", state, |(store, clock, _, followers)| async move {
+            let now = clock.now().millis();
+            let (emptied, trimmed) = (trash::empty(&store, now).await, followers.trim(now).await);
+            Ok(emptied? | trimmed?)
+        });
+        Ok(())
     }
 
-    /// As `spawn`, for work that must not hold up shoppers.
-    pub(crate) fn spawn_bulk(&self, task: impl Future<Output = ()> + Send + 'static) {
-        self.tasks.spawn_on(self.stopping.clone().run_until_cancelled_owned(task), self.bulk_runtime());
+    /// Has the coordinator run `delete` at intervals. It deletes some of what is past its time, and says whether more is.
+    pub fn retain<S, F>(&self, name: &'static str, state: S, delete: fn(S) -> F)
+    where
+        S: Clone + Send + 'static,
+        F: Future<Output = Result<bool, StoreError>> + Send + 'static,
+    {
+        self.tasks.every(
+            name,
+            RETENTION_INTERVAL,
+            (self.cluster.clone(), state, delete),
+            |(cluster, state, delete)| async move { Ok(cluster.is_coordinator() && delete(state).await?) },
+        );
     }
 
-    /// Runs blocking work that can wait; a node that stops lets it finish. `None` if it panics.
-    pub(crate) async fn block_in_bulk<T: Send + 'static>(
-        &self,
-        work: impl FnOnce() -> T + Send + 'static,
-    ) -> Option<T> {
-        self.tasks.spawn_blocking_on(work, self.bulk_runtime()).await.ok()
-    }
-
-    fn bulk_runtime(&self) -> &Handle {
-        self.settings.bulk_runtime.as_ref().unwrap_or(&self.runtime)
-    }
-
-    /// For a step of bulk work that takes a lock which shoppers' requests need too.
-    pub(crate) async fn at_full_priority<T: Send + 'static>(
-        &self,
-        step: impl Future<Output = Result<T, Error>> + Send + 'static,
-    ) -> Result<T, Error> {
-        let (sender, outcome) = oneshot::channel();
-        self.spawn(async move { _ = sender.send(step.await) });
-        outcome.await.map_err(|_| Error::moved())?
-    }
-
-    /// The other way round, for a caller that must not hold up shoppers.
-    pub(crate) async fn in_bulk<T: Send + 'static>(
-        &self,
-        work: impl Future<Output = Result<T, Error>> + Send + 'static,
-    ) -> Result<T, Error> {
-        let (sender, outcome) = oneshot::channel();
-        self.spawn_bulk(async move { _ = sender.send(work.await) });
-        outcome.await.map_err(|_| Error::TimedOut)?
-    }
-
-    /// As `in_bulk`, for a client's request. The work goes on if the client leaves, so only so many are let in.
-    pub(crate) async fn take_in_bulk<T: Send + 'static>(
-        &self,
-        work: impl Future<Output = Result<T, Error>> + Send + 'static,
-    ) -> Result<T, Error> {
-        if self.terms.is_behind() {
-            self.terms.catch_up().await?;
-        }
-        let permit =
-            self.bulk_requests.clone().try_acquire_owned().map_err(|_| Error::Overloaded("bulk requests".into()))?;
-        self.in_bulk(async move { (work.await, permit).0 }).await
-    }
-
-    /// Whether the shard that `id` hashes to runs here.
-    pub(crate) fn hosts(&self, id: &str) -> bool {
-        self.shards.get(self.cluster.shard_of(id)).is_some()
-    }
-
-    /// The cause, once only a restart can mend this node.
-    pub fn failure(&self) -> Option<String> {
-        self.store.failure().or_else(|| self.archive.failure())
+    /// The code and the cause, once a restart is the best cure for this node.
+    pub fn failure(&self) -> Option<(&'static str, String)> {
+        let store = self.store.failure().or_else(|| self.archive.batches.store.failure());
+        store.map(|cause| ("store_failed", cause)).or_else(|| Some(("task_failed", self.tasks.failure()?)))
     }
 
     /// Gives this node's shards to the others while it still answers requests.
     pub async fn hand_over(&self) {
-        if let Err(error) = self.cluster.hand_over(HAND_OVER_PATIENCE).await {
+        if let Err(error) = self.cluster.hand_over(HAND_OVER_TIMEOUT).await {
             tracing::warn!(%error, "cannot hand the shards over; they move once the lease runs out");
         }
     }
@@ -233,10 +172,48 @@ impl Node {
     /// Stops as a crash would, telling nobody.
     pub async fn halt(&self) {
         self.cluster.stop().await;
-        self.stopping.cancel();
         self.shards.remove_all();
-        _ = self.supervisor.stop_and_wait(None, None).await;
-        self.tasks.close();
-        self.tasks.wait().await;
+        _ = futures::join!(self.tasks.stop(), self.supervisor.stop_and_wait(None, None));
+        // Handlers hold the handles that hold them, and would keep the store open.
+        self.calls.clear();
+        self.jobs.clear();
+        self.imports.clear();
+        self.erasures.clear();
+    }
+}
+
+/// What the cluster runs in this node's shards.
+struct ShardHost {
+    shards: Shards,
+    calls: Calls,
+}
+
+#[async_trait]
+impl Host for ShardHost {
+    async fn start(&self, token: FencingToken) {
+        self.shards.start(token).await;
+    }
+
+    fn is_running(&self, shard: ShardId) -> bool {
+        self.shards.get(shard).is_some_and(|shard| shard.is_running())
+    }
+
+    fn abandon(&self, shard: ShardId) {
+        self.shards.remove(shard).inspect(|shard| shard.stop());
+    }
+
+    async fn drain(&self, shard: ShardId) -> Bytes {
+        match self.shards.remove(shard) {
+            Some(shard) => shard.drain().await,
+            None => Bytes::new(),
+        }
+    }
+
+    fn warm(&self, shard: ShardId, hint: Bytes) {
+        self.shards.warm(shard, hint);
+    }
+
+    async fn answer(&self, request: Bytes) -> Bytes {
+        self.calls.answer(&request).await
     }
 }

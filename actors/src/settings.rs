@@ -1,9 +1,24 @@
 //! What an operator can choose about a node, and the defaults.
 
-use crate::{Clock, Secret};
-use kupon_domain::catalog::HalfLife;
+use crate::Clock;
 use std::time::Duration;
 use tokio::runtime::Handle;
+
+/// A key as a client sends it. It never prints.
+#[derive(Clone)]
+pub struct Secret(pub String);
+
+impl Secret {
+    pub fn generate() -> Self {
+        Self(format!("kupon_{}", hex::encode(rand::random::<[u8; 24]>())))
+    }
+}
+
+impl std::fmt::Debug for Secret {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        f.write_str("Secret(..)")
+    }
+}
 
 #[derive(Debug, Clone)]
 pub struct Settings {
@@ -18,6 +33,7 @@ pub struct Settings {
     pub requests_waiting_max: usize,
     /// Few, so that bulk work cannot fill the store's queue ahead of checkouts.
     pub grants_at_once_max: usize,
+    /// They bound what every follower has read. What one has yet to read stays.
     pub log_caps: kupon_store::log::Caps,
     /// How long after its end a coupon moves to the archive, and how long it stays there.
     pub archive_after: Duration,
@@ -26,12 +42,6 @@ pub struct Settings {
     pub archive_rate: u32,
     /// Takes the archive as it is, even if it lacks what the live store has put there.
     pub adopts_archive: bool,
-    /// Replaces the stored one at the start.
-    pub half_life: Option<HalfLife>,
-    /// How long before its end a coupon is about to expire.
-    pub expiry_notice: Duration,
-    /// The private networks that webhooks may reach.
-    pub webhook_networks: Vec<ipnet::IpNet>,
     /// Where imports and grants run. Without it, they run beside the actors.
     pub bulk_runtime: Option<Handle>,
     /// Takes out the checks of epoch and wallet version. Set by `KUPON_SABOTAGE=unfenced`.
@@ -54,9 +64,6 @@ impl Default for Settings {
             keep_archive: Duration::from_secs(3_653 * 24 * 3_600),
             archive_rate: 60_000,
             adopts_archive: false,
-            half_life: None,
-            expiry_notice: Duration::from_secs(24 * 3_600),
-            webhook_networks: Vec::new(),
             bulk_runtime: None,
             #[cfg(feature = "sabotage")]
             unfenced: std::env::var("KUPON_SABOTAGE").is_ok_and(|sabotage| sabotage == "unfenced"),

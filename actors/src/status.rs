@@ -1,51 +1,20 @@
 //! What each node measures about itself, and the whole cluster's picture put together from that.
 
-use crate::call::{Call, Reply};
-use crate::event::EVENTS;
-use crate::{Error, Node};
-use futures::future::join_all;
-use kupon_cluster::{AdminError, Member, Move, ShardId, View};
+use crate::call::{Calls, Method};
+use crate::shard::{ShardReport, Shards};
+use crate::traffic::{Sample, Traffic};
+use crate::{Error, event::EVENTS, terms::Terms};
+use futures::future::{join_all, ready};
+use kupon_cluster::{AdminError, Cluster, Failure, Move, Tasks, View};
 use kupon_domain::Id;
-use kupon_store::{Transaction, Urgency};
+use kupon_store::{Store, Transaction, Urgency};
 use serde::{Deserialize, Serialize};
-use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
-use std::{cmp::Reverse, collections::HashMap, time::Duration};
+use std::{cmp::Reverse, collections::HashMap, sync::Arc, sync::atomic::Ordering::Relaxed, time::Duration};
 use tokio::time::Instant;
 
 pub const SAMPLE_INTERVAL: Duration = Duration::from_secs(1);
 const HOT_GROUPS_SHOWN: usize = 10;
-pub(crate) const STATUS_PATIENCE: Duration = Duration::from_millis(800);
-
-/// Events a second, averaged over about the last five.
-#[derive(Debug, Default)]
-pub(crate) struct Meter {
-    unsampled: AtomicU64,
-    thousandths: AtomicU64,
-}
-
-impl Meter {
-    pub fn mark(&self) {
-        self.unsampled.fetch_add(1, Relaxed);
-    }
-
-    pub fn sample(&self) {
-        self.thousandths
-            .store((self.thousandths.load(Relaxed) * 4 + self.unsampled.swap(0, Relaxed) * 1_000) / 5, Relaxed);
-    }
-
-    pub fn per_second(&self) -> f64 {
-        self.thousandths.load(Relaxed) as f64 / 1_000.0
-    }
-
-    pub fn inherit(&self, per_second: f64) {
-        self.thousandths.fetch_add((per_second * 1_000.0) as u64, Relaxed);
-    }
-
-    /// Comparable between meters, and quick to show a burst.
-    pub fn heat(&self) -> u64 {
-        self.thousandths.load(Relaxed) + self.unsampled.load(Relaxed) * 1_000
-    }
-}
+const STATUS_TIMEOUT: Duration = Duration::from_millis(800);
 
 #[derive(Debug, Clone, Serialize, Deserialize)]
 pub struct NodeReport {
@@ -57,14 +26,6 @@ pub struct NodeReport {
     pub log_lag: Duration,
     /// Draws a second, from this node's shards.
     pub hot_groups: Vec<(Id, f64)>,
-}
-
-#[derive(Debug, Clone, Serialize, Deserialize)]
-pub struct ShardReport {
-    pub shard: ShardId,
-    pub requests_per_second: f64,
-    pub wallets: usize,
-    pub cache_bytes: usize,
 }
 
 pub struct ClusterStatus {
@@ -83,62 +44,68 @@ fn hottest(mut groups: Vec<(Id, f64)>) -> Vec<(Id, f64)> {
     groups
 }
 
-impl Node {
-    pub(crate) fn sample_load(&self) {
-        self.shards.running().for_each(|shard| shard.requests.sample());
-        self.terms.for_each_group(|group| group.draws.sample());
-        let report = self.report();
-        self.traffic.sample(&report);
-        let total = |part: fn(&ShardReport) -> usize| report.shards.iter().map(part).sum::<usize>() as f64;
-        metrics::gauge!("kupon_cache_wallets").set(total(|shard| shard.wallets));
-        metrics::gauge!("kupon_cache_bytes").set(total(|shard| shard.cache_bytes));
-        metrics::counter!("kupon_cache_hits_total").absolute(report.cache_hits);
-        metrics::counter!("kupon_cache_misses_total").absolute(report.cache_misses);
-        metrics::gauge!("kupon_log_lag_seconds").set(report.log_lag);
-        for (name, lag) in [
-            ("products", self.catalog.index.lag()),
-            ("deliveries", self.deliveries.lag()),
-            ("rankings", self.ranking_lag()),
-        ] {
-            metrics::gauge!("kupon_index_lag_seconds", "index" => name).set(lag.map_or(-1.0, |lag| lag.as_secs_f64()));
-        }
-    }
+pub struct Status {
+    pub traffic: Arc<Traffic>,
+    store: Store,
+    cluster: Cluster,
+    reports: Method<(), NodeReport>,
+    samples: Method<(), Vec<Sample>>,
+}
 
-    pub(crate) fn report(&self) -> NodeReport {
-        let mut groups = Vec::new();
-        self.terms.for_each_group(|group| {
-            groups.extend((group.draws.heat() > 0).then(|| (group.id.clone(), group.draws.per_second())));
-        });
-        NodeReport {
-            shards: self.shards.running().map(|shard| shard.report()).collect(),
-            cache_hits: self.shards.hits.load(Relaxed),
-            cache_misses: self.shards.misses.load(Relaxed),
-            has_lease: self.cluster.has_lease(),
-            log_lag: self.terms.lag(),
-            hot_groups: hottest(groups),
-        }
+fn report(cluster: &Cluster, terms: &Terms, shards: &Shards) -> NodeReport {
+    let mut groups = Vec::new();
+    terms.for_each_group(|group| {
+        groups.extend((group.draws.heat() > 0).then(|| (group.id.clone(), group.draws.per_second())));
+    });
+    NodeReport {
+        shards: shards.running().map(|shard| shard.report()).collect(),
+        cache_hits: shards.hits.load(Relaxed),
+        cache_misses: shards.misses.load(Relaxed),
+        has_lease: cluster.has_lease(),
+        log_lag: terms.lag(),
+        hot_groups: hottest(groups),
     }
+}
 
-    async fn report_of(&self, member: &Member) -> Option<NodeReport> {
-        if member.name == self.cluster.name() {
-            return Some(self.report());
-        }
-        match self.call_peer(member, &Call::Report, Instant::now() + STATUS_PATIENCE).await {
-            Ok(Reply::Report(report)) => Some(report),
-            _ => None,
+async fn sample((terms, shards, traffic): (Terms, Shards, Arc<Traffic>)) -> Result<bool, Failure> {
+    shards.running().for_each(|shard| shard.requests.sample());
+    terms.for_each_group(|group| group.draws.sample());
+    let report = report(shards.cluster(), &terms, &shards);
+    let total = |part: fn(&ShardReport) -> usize| report.shards.iter().map(part).sum::<usize>();
+    traffic.sample(report.cache_hits, report.cache_misses, total(|shard| shard.wallets));
+    metrics::gauge!("kupon_cache_wallets").set(total(|shard| shard.wallets) as f64);
+    metrics::gauge!("kupon_cache_bytes").set(total(|shard| shard.cache_bytes) as f64);
+    metrics::counter!("kupon_cache_hits_total").absolute(report.cache_hits);
+    metrics::counter!("kupon_cache_misses_total").absolute(report.cache_misses);
+    metrics::gauge!("kupon_log_lag_seconds").set(report.log_lag);
+    Ok(false)
+}
+
+impl Status {
+    pub(crate) fn new(store: &Store, terms: &Terms, calls: &Calls, shards: &Shards, tasks: &Tasks) -> Self {
+        let (traffic, terms, shards) = (Arc::<Traffic>::default(), terms.clone(), shards.clone());
+        tasks.every("load", SAMPLE_INTERVAL, (terms.clone(), shards.clone(), traffic.clone()), sample);
+        let sampled = traffic.clone();
+        Self {
+            reports: calls.register("report", move |(), _| ready(Ok(report(shards.cluster(), &terms, &shards)))),
+            samples: calls.register("traffic", move |(), _| ready(Ok(sampled.samples()))),
+            store: store.clone(),
+            cluster: calls.cluster.clone(),
+            traffic,
         }
     }
 
     /// Answers with the store down too, from the last view.
-    pub async fn cluster_status(&self) -> ClusterStatus {
+    pub async fn of_cluster(&self) -> ClusterStatus {
         let started = Instant::now();
         let log_bytes = |transaction: Transaction| async move { EVENTS.bytes(&transaction).await };
         let probe =
-            async { Ok((self.store.transact(Urgency::within(STATUS_PATIENCE), log_bytes).await?, started.elapsed())) };
-        let (store, view): (Result<_, Error>, _) = tokio::join!(probe, self.cluster.read_view(STATUS_PATIENCE));
-        let view = view.unwrap_or_else(|_| View::clone(&self.cluster.view()));
-        let reports = join_all(view.members.iter().map(|member| self.report_of(member))).await;
-        let mut rates = HashMap::<Id, f64>::new();
+            async { Ok((self.store.transact(Urgency::within(STATUS_TIMEOUT), log_bytes).await?, started.elapsed())) };
+        let (store, view): (Result<_, Error>, _) = tokio::join!(probe, self.cluster.read_view(STATUS_TIMEOUT));
+        let (view, deadline) =
+            (view.unwrap_or_else(|_| View::clone(&self.cluster.view())), Instant::now() + STATUS_TIMEOUT);
+        let reports = join_all(view.members.iter().map(|member| self.reports.call(member, (), deadline))).await;
+        let (reports, mut rates) = (Vec::from_iter(reports.into_iter().map(Result::ok)), HashMap::<Id, f64>::new());
         for (group, rate) in reports.iter().flatten().flat_map(|report| &report.hot_groups) {
             *rates.entry(group.clone()).or_default() += rate;
         }
@@ -146,9 +113,26 @@ impl Node {
         ClusterStatus { view, reports, store, hot_groups: hottest(rates.into_iter().collect()) }
     }
 
+    /// Newest first, with the nodes that did not answer. Samples pair up by their age, so clocks need not agree.
+    pub async fn cluster_traffic(&self) -> (Vec<Sample>, Vec<String>) {
+        let (view, deadline) = (self.cluster.view(), Instant::now() + STATUS_TIMEOUT);
+        let peers = Vec::from_iter(view.members.iter().filter(|member| member.name != self.cluster.name()));
+        let replies = join_all(peers.iter().map(|peer| self.samples.call(peer, (), deadline))).await;
+        let (mut sums, mut silent) = (self.traffic.samples(), Vec::new());
+        for (peer, reply) in peers.into_iter().zip(replies) {
+            let samples = reply.inspect_err(|_| silent.push(peer.name.clone())).unwrap_or_default();
+            sums.resize_with(sums.len().max(samples.len()), Sample::default);
+            for (sum, sample) in sums.iter_mut().zip(samples) {
+                sum.add_counts(&sample);
+                sum.cached_wallets += sample.cached_wallets;
+            }
+        }
+        (sums, silent)
+    }
+
     pub async fn rebalance(&self, dry_run: bool) -> Result<Vec<Move>, AdminError> {
         let mut loads = vec![0; self.cluster.shard_count().into()];
-        for shard in self.cluster_status().await.reports.iter().flatten().flat_map(|report| &report.shards) {
+        for shard in self.of_cluster().await.reports.iter().flatten().flat_map(|report| &report.shards) {
             loads[shard.shard.index()] = shard.requests_per_second.round() as u64;
         }
         self.cluster.rebalance(&loads, dry_run).await

@@ -1,21 +1,47 @@
-//! The last minutes of requests, latencies and cache hits: kept by each node, and added up for the cluster.
+//! The last minutes of requests, latencies and cache hits, as each node keeps them.
 
-use crate::call::{Call, Reply};
-use crate::status::STATUS_PATIENCE;
-use crate::{Node, NodeReport};
-use futures::future::join_all;
 use parking_lot::Mutex;
 use serde::{Deserialize, Serialize};
 use std::collections::{BTreeMap, VecDeque};
-use std::sync::atomic::{AtomicU32, Ordering::Relaxed};
-use std::time::Duration;
-use tokio::time::Instant;
+use std::sync::atomic::{AtomicU32, AtomicU64};
+use std::{sync::atomic::Ordering::Relaxed, time::Duration};
 
 const SAMPLES_KEPT: usize = 300;
 /// So a quantile is less than a fifth above the truth.
-const BUCKETS_A_DOUBLING: f32 = 4.0;
+const BUCKETS_PER_DOUBLING: f32 = 4.0;
 /// From 1 µs to 14 s.
 const BUCKETS: usize = 96;
+
+/// Events a second, averaged over about the last five.
+#[derive(Debug, Default)]
+pub(crate) struct Meter {
+    unsampled: AtomicU64,
+    thousandths: AtomicU64,
+}
+
+impl Meter {
+    pub fn mark(&self) {
+        self.unsampled.fetch_add(1, Relaxed);
+    }
+
+    pub fn sample(&self) {
+        self.thousandths
+            .store((self.thousandths.load(Relaxed) * 4 + self.unsampled.swap(0, Relaxed) * 1_000) / 5, Relaxed);
+    }
+
+    pub fn per_second(&self) -> f64 {
+        self.thousandths.load(Relaxed) as f64 / 1_000.0
+    }
+
+    pub fn inherit(&self, per_second: f64) {
+        self.thousandths.fetch_add((per_second * 1_000.0) as u64, Relaxed);
+    }
+
+    /// Comparable between meters, and quick to show a burst.
+    pub fn heat(&self) -> u64 {
+        self.thousandths.load(Relaxed) + self.unsampled.load(Relaxed) * 1_000
+    }
+}
 
 #[derive(Clone, Copy)]
 pub enum Timed {
@@ -67,7 +93,7 @@ impl Latencies {
             seen += **count;
             f64::from(seen) >= rank
         })?;
-        Some(Duration::from_micros((f32::from(bucket) / BUCKETS_A_DOUBLING).exp2().ceil() as u64))
+        Some(Duration::from_micros((f32::from(bucket) / BUCKETS_PER_DOUBLING).exp2().ceil() as u64))
     }
 
     fn add(&mut self, other: &Self) {
@@ -96,14 +122,15 @@ impl Default for Traffic {
 
 impl Traffic {
     pub fn note(&self, request: Option<Timed>, took: Duration, has_failed: bool) {
-        let bucket = || ((took.as_micros() as f32).log2() * BUCKETS_A_DOUBLING).ceil() as usize;
+        let bucket = || ((took.as_micros() as f32).log2() * BUCKETS_PER_DOUBLING).ceil() as usize;
         request.map_or(&self.others, |it| &self.timed[it as usize][bucket().min(BUCKETS - 1)]).fetch_add(1, Relaxed);
         if has_failed {
             self.failures.fetch_add(1, Relaxed);
         }
     }
 
-    pub(crate) fn sample(&self, report: &NodeReport) {
+    /// Takes the cache's hits and misses since the start.
+    pub(crate) fn sample(&self, hits: u64, misses: u64, cached_wallets: usize) {
         let [baskets, orders] = self.timed.each_ref().map(|buckets| {
             let counts = (0..).zip(buckets.iter().map(|count| count.swap(0, Relaxed)));
             Latencies(counts.filter(|(_, count)| *count > 0).collect())
@@ -115,36 +142,14 @@ impl Traffic {
             orders,
             others: self.others.swap(0, Relaxed),
             failures: self.failures.swap(0, Relaxed),
-            cache_hits: report.cache_hits - std::mem::replace(&mut history.cache_hits, report.cache_hits),
-            cache_misses: report.cache_misses - std::mem::replace(&mut history.cache_misses, report.cache_misses),
-            cached_wallets: report.shards.iter().map(|shard| shard.wallets).sum(),
+            cache_hits: hits - std::mem::replace(&mut history.cache_hits, hits),
+            cache_misses: misses - std::mem::replace(&mut history.cache_misses, misses),
+            cached_wallets,
         });
     }
 
     pub(crate) fn samples(&self) -> Vec<Sample> {
         self.history.lock().samples.iter().cloned().collect()
-    }
-}
-
-impl Node {
-    /// Newest first, with the nodes that did not answer. Samples pair up by their age, so clocks need not agree.
-    pub async fn cluster_traffic(&self) -> (Vec<Sample>, Vec<String>) {
-        let (view, deadline) = (self.cluster.view().clone(), Instant::now() + STATUS_PATIENCE);
-        let peers = Vec::from_iter(view.members.iter().filter(|member| member.name != self.cluster.name()));
-        let replies = join_all(peers.iter().map(|peer| self.call_peer(peer, &Call::Traffic, deadline))).await;
-        let (mut sums, mut silent) = (self.traffic.samples(), Vec::new());
-        for (peer, reply) in peers.into_iter().zip(replies) {
-            let Ok(Reply::Traffic(samples)) = reply else {
-                silent.push(peer.name.clone());
-                continue;
-            };
-            sums.resize_with(sums.len().max(samples.len()), Sample::default);
-            for (sum, sample) in sums.iter_mut().zip(samples) {
-                sum.add_counts(&sample);
-                sum.cached_wallets += sample.cached_wallets;
-            }
-        }
-        (sums, silent)
     }
 }
 
@@ -154,12 +159,10 @@ mod tests {
 
     #[test]
     fn a_quantile_is_never_below_the_truth_nor_a_fifth_above_it() {
-        let (log_lag, shards, hot_groups) = Default::default();
-        let report = NodeReport { shards, cache_hits: 0, cache_misses: 0, has_lease: true, log_lag, hot_groups };
         for step in [1, 7, 130, 9_000] {
             let traffic = Traffic::default();
             (1..=1_000).for_each(|nth| traffic.note(Some(Timed::Order), Duration::from_micros(nth * step), false));
-            traffic.sample(&report);
+            traffic.sample(0, 0, 0);
             let Sample { baskets, orders, .. } = traffic.samples().remove(0);
             assert_eq!((baskets.quantile(0.5), orders.count()), (None, 1_000));
             for (share, truth) in [(0.5, 500 * step), (0.99, 990 * step)] {

@@ -6,7 +6,7 @@ use crate::{Cluster, NodeState, View};
 use kupon_store::{StoreError, Transaction};
 use std::time::Duration;
 
-const PATIENCE: Duration = Duration::from_millis(1_800);
+const TIMEOUT: Duration = Duration::from_millis(1_800);
 
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub struct Move {
@@ -31,14 +31,14 @@ pub enum AdminError {
 
 impl Cluster {
     /// The view as the store has it now.
-    pub async fn read_view(&self, patience: Duration) -> Result<View, StoreError> {
-        View::read(&self.0.store, patience).await
+    pub async fn read_view(&self, timeout: Duration) -> Result<View, StoreError> {
+        View::read(&self.0.store, timeout).await
     }
 
     /// `loads` are by shard.
     pub async fn rebalance(&self, loads: &[u64], dry_run: bool) -> Result<Vec<Move>, AdminError> {
         if dry_run {
-            let view = self.read_view(PATIENCE).await?;
+            let view = self.read_view(TIMEOUT).await?;
             return Ok(moves(&view, &view.current_plan().rebalanced(loads)));
         }
         self.replan(|view| Ok(view.current_plan().rebalanced(loads))).await
@@ -99,7 +99,7 @@ impl Cluster {
                 moves(&view, &plan)
             }))
         };
-        let moves = self.0.store.transact(control(PATIENCE), replan).await?;
+        let moves = self.0.store.transact(control(TIMEOUT), replan).await?;
         self.0.look_now.notify_one();
         moves
     }

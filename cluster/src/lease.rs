@@ -4,7 +4,7 @@ use crate::records::Beat;
 use std::sync::atomic::{AtomicU64, Ordering};
 use std::time::{Duration, Instant};
 
-const HEARTBEATS_A_LEASE: u32 = 6;
+const HEARTBEATS_PER_LEASE: u32 = 6;
 
 impl Beat {
     /// How long it must stand still before others act. The margin covers clock drift.
@@ -13,7 +13,7 @@ impl Beat {
     }
 
     pub fn interval(&self) -> Duration {
-        self.lease_duration / HEARTBEATS_A_LEASE
+        self.lease_duration / HEARTBEATS_PER_LEASE
     }
 }
 
@@ -31,7 +31,7 @@ impl Lease {
     }
 
     pub fn heartbeat_interval(&self) -> Duration {
-        self.duration / HEARTBEATS_A_LEASE
+        self.duration / HEARTBEATS_PER_LEASE
     }
 
     /// The lease runs from when the heartbeat was sent, which is before anyone could have seen it.

@@ -1,21 +1,25 @@
-//! Membership, leases, shard placement, hand-off and calls between nodes. It knows nothing of coupons.
+//! Membership, leases, shard placement, hand-off, calls between nodes, and background work. It knows nothing of coupons.
 //!
 //! All that nodes agree on is in the store, and there is no leader: any node evicts a silent member
 //! or mends the plan, and transactions settle their races. A lease decides only whether cached reads
 //! are fresh. Writes are safe because each one reads its shard's epoch.
 
 mod admin;
+pub mod follower;
 mod lease;
 mod membership;
 mod ownership;
 mod peer;
 mod placement;
+pub mod queue;
 mod records;
+mod tasks;
 mod view;
 
 pub use admin::{AdminError, Move};
 pub use peer::CallError;
-pub use records::{Epoch, Member, ShardId, Tenure, is_about_nodes};
+pub use records::{Epoch, FencingToken, Member, ShardId, is_about_nodes};
+pub use tasks::{Failure, Tasks};
 pub use view::{NodeState, View, running_members};
 
 use async_trait::async_trait;
@@ -24,10 +28,9 @@ use kupon_store::{Store, StoreError};
 use lease::Lease;
 use parking_lot::Mutex;
 use peer::{Message, Peers};
-use std::{sync::Arc, time::Duration};
+use std::{sync::Arc, sync::atomic::AtomicU64, sync::atomic::Ordering::Relaxed, time::Duration};
 use tokio::net::TcpListener;
 use tokio::sync::{Notify, watch};
-use tokio_util::{sync::CancellationToken, task::TaskTracker};
 
 pub const SHARDS_MAX: u16 = 1_024;
 const SHARDS_DEFAULT: u16 = 64;
@@ -73,7 +76,7 @@ pub enum JoinError {
 /// What runs in the shards.
 #[async_trait]
 pub trait Host: Send + Sync + 'static {
-    async fn start(&self, tenure: Tenure);
+    async fn start(&self, token: FencingToken);
     /// False once the shard has failed; it is then started again under a new epoch.
     fn is_running(&self, shard: ShardId) -> bool;
     /// Stops at once: the shard may already have another owner.
@@ -98,13 +101,14 @@ struct Inner {
     look_now: Notify,
     peers: Option<Peers>,
     listener: Mutex<Option<TcpListener>>,
-    stopping: CancellationToken,
-    tasks: TaskTracker,
+    /// By shard, the epoch under which it runs here, or 0.
+    hosted: Vec<AtomicU64>,
+    tasks: Tasks,
 }
 
 impl Cluster {
     /// Registers this node. It owns nothing until `run`.
-    pub async fn join(store: Store, config: Config) -> Result<Self, JoinError> {
+    pub async fn join(store: Store, config: Config, tasks: &Tasks) -> Result<Self, JoinError> {
         let (listener, address) = config.peering.map(|peering| (peering.listener, peering.address)).unzip();
         let shard_count = membership::settle_shard_count(&store, config.shards).await?;
         let peers = if listener.is_some() { Some(Peers::new(&store).await?) } else { None };
@@ -122,29 +126,26 @@ impl Cluster {
             look_now: Notify::new(),
             peers,
             listener: Mutex::new(listener),
-            stopping: CancellationToken::new(),
-            tasks: TaskTracker::new(),
+            hosted: (0..shard_count).map(|_| AtomicU64::new(0)).collect(),
+            tasks: tasks.child(),
         })))
     }
 
     pub fn run(&self, host: Arc<dyn Host>) {
-        self.spawn(membership::heartbeat(self.clone()));
-        self.spawn(ownership::reconcile(self.clone(), host.clone()));
+        let tasks = &self.0.tasks;
+        tasks.supervise("heartbeat", self.clone(), membership::heartbeat);
+        tasks.supervise("placement", (self.clone(), host.clone()), |(it, host)| ownership::reconcile(it, host));
         if let Some(listener) = self.0.listener.lock().take() {
-            self.spawn(peer::serve(self.clone(), listener, host));
+            let port = (self.clone(), Arc::new(listener), host);
+            tasks.supervise("peer-port", port, |(cluster, listener, host)| peer::serve(cluster, listener, host));
         }
-    }
-
-    fn spawn(&self, task: impl Future<Output = ()> + Send + 'static) {
-        self.0.tasks.spawn(self.0.stopping.clone().run_until_cancelled_owned(task));
     }
 
     /// Stops heartbeats, reconciling and the peer port, without telling anyone.
     pub async fn stop(&self) {
-        self.0.stopping.cancel();
+        self.0.tasks.stop().await;
         self.0.lease.give_up();
-        self.0.tasks.close();
-        self.0.tasks.wait().await;
+        self.0.hosted.iter().for_each(|epoch| epoch.store(0, Relaxed));
     }
 
     pub fn name(&self) -> &str {
@@ -167,6 +168,30 @@ impl Cluster {
     /// While true, no other node can have taken a shard from this one. Ask before reading a cache.
     pub fn has_lease(&self) -> bool {
         self.0.lease.is_held()
+    }
+
+    /// The shard's activation, if it runs on this node.
+    pub fn fencing_token(&self, shard: ShardId) -> Option<FencingToken> {
+        let epoch = self.0.hosted.get(shard.index())?.load(Relaxed);
+        (epoch > 0).then_some(FencingToken { shard, epoch: Epoch(epoch) })
+    }
+
+    pub fn hosts(&self, shard: ShardId) -> bool {
+        self.fencing_token(shard).is_some()
+    }
+
+    /// The shards that run on this node.
+    pub fn hosted(&self) -> impl Iterator<Item = FencingToken> {
+        (0..self.0.shard_count).filter_map(|shard| self.fencing_token(ShardId(shard)))
+    }
+
+    /// The owner of the first shard does the work that one node does for all.
+    pub fn is_coordinator(&self) -> bool {
+        self.hosts(ShardId(0))
+    }
+
+    fn set_hosted(&self, shard: ShardId, epoch: Option<Epoch>) {
+        self.0.hosted[shard.index()].store(epoch.map_or(0, |epoch| epoch.0), Relaxed);
     }
 
     /// The other node that owns `shard`, as far as this one knows.

@@ -7,10 +7,10 @@ use kupon_store::{KeyRange, Priority, Store, StoreError, Transaction, Urgency};
 use std::collections::HashMap;
 use std::time::{Duration, Instant};
 
-const JOIN_PATIENCE: Duration = Duration::from_secs(10);
+const JOIN_TIMEOUT: Duration = Duration::from_secs(10);
 
-pub(crate) fn control(patience: Duration) -> Urgency {
-    Urgency::within(patience).at(Priority::Control)
+pub(crate) fn control(timeout: Duration) -> Urgency {
+    Urgency::within(timeout).at(Priority::Control)
 }
 
 pub(crate) async fn settle_shard_count(store: &Store, asked: Option<u16>) -> Result<u16, JoinError> {
@@ -23,7 +23,7 @@ pub(crate) async fn settle_shard_count(store: &Store, asked: Option<u16>) -> Res
         (0..count).for_each(|shard| transaction.save(records::ownership_key(ShardId(shard)), &Ownership::default()));
         Ok(count.into())
     };
-    let stored = store.transact(control(JOIN_PATIENCE), settle).await?;
+    let stored = store.transact(control(JOIN_TIMEOUT), settle).await?;
     match asked {
         Some(asked) if usize::from(asked) != stored => Err(JoinError::ShardCount { stored, asked }),
         _ => Ok(stored as u16),
@@ -49,7 +49,7 @@ pub(crate) async fn register(store: &Store, me: &Member, lease: &Lease) -> Resul
             transaction.save(records::beat_key(&me.name), &first);
             Ok(None)
         };
-        match store.transact(control(JOIN_PATIENCE), take_name).await? {
+        match store.transact(control(JOIN_TIMEOUT), take_name).await? {
             None => {
                 lease.renew(sent);
                 return Ok(());
@@ -129,9 +129,9 @@ async fn remove(store: &Store, name: &str, only_if: impl Fn(Beat) -> bool + Copy
 
 impl Cluster {
     /// Hands this node's shards to the others, if any can take them, and waits for that.
-    pub async fn hand_over(&self, patience: Duration) -> Result<(), StoreError> {
+    pub async fn hand_over(&self, timeout: Duration) -> Result<(), StoreError> {
         self.0.me.lock().leaving = true;
-        let (me, deadline) = (&self.me(), Instant::now() + patience);
+        let (me, deadline) = (&self.me(), Instant::now() + timeout);
         let announce = |transaction: Transaction| async move {
             let key = records::member_key(&me.name);
             if transaction.load::<Member>(&key).await?.is_some_and(|stored| stored.incarnation == me.incarnation) {

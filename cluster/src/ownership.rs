@@ -4,35 +4,33 @@
 //! epoch. No step needs an answer from another node.
 
 use crate::membership::{self, Watch, control};
-use crate::peer::Message;
-use crate::records::{self, Epoch, Member, Ownership, ShardId, Tenure};
-use crate::{Cluster, Host, JoinError, View};
+use crate::records::{self, Epoch, FencingToken, Member, Ownership, ShardId};
+use crate::{Cluster, Host, JoinError, View, peer::Message};
 use futures::future::join_all;
 use kupon_store::{StoreError, Transaction};
-use std::{collections::BTreeMap, sync::Arc, time::Duration};
+use std::{sync::Arc, time::Duration};
 use tokio::time::{sleep, timeout};
 
 const MOVES_AT_ONCE_MAX: usize = 4;
 const ROUND_GAP_MIN: Duration = Duration::from_millis(10);
-const STEP_PATIENCE: Duration = Duration::from_secs(1);
+const STEP_TIMEOUT: Duration = Duration::from_secs(1);
 
 struct Reconciler {
     cluster: Cluster,
     host: Arc<dyn Host>,
-    running: BTreeMap<ShardId, Epoch>,
     watch: Watch,
 }
 
 pub(crate) async fn reconcile(cluster: Cluster, host: Arc<dyn Host>) {
     let interval = cluster.0.lease.heartbeat_interval() / 2;
-    let mut reconciler = Reconciler { cluster, host, running: BTreeMap::new(), watch: Watch::default() };
+    let mut reconciler = Reconciler { cluster, host, watch: Watch::default() };
     loop {
         match reconciler.round().await {
             Ok(true) => reconciler.cluster.0.look_now.notify_one(),
             Ok(false) => {}
             Err(error) => tracing::debug!(%error, "a round of reconciling failed"),
         }
-        metrics::gauge!("kupon_cluster_shards_owned").set(reconciler.running.len() as f64);
+        metrics::gauge!("kupon_cluster_shards_owned").set(reconciler.cluster.hosted().count() as f64);
         metrics::gauge!("kupon_cluster_lease_held").set(u8::from(reconciler.cluster.has_lease()));
         sleep(ROUND_GAP_MIN).await;
         _ = timeout(interval, reconciler.cluster.0.look_now.notified()).await;
@@ -42,7 +40,7 @@ pub(crate) async fn reconcile(cluster: Cluster, host: Arc<dyn Host>) {
 impl Reconciler {
     /// Says whether it changed anything, so that the next round follows at once.
     async fn round(&mut self) -> Result<bool, JoinError> {
-        let view = match View::read(&self.cluster.0.store, STEP_PATIENCE).await {
+        let view = match View::read(&self.cluster.0.store, STEP_TIMEOUT).await {
             Ok(view) => self.adopt(view),
             Err(error) => {
                 self.borrow_view().await;
@@ -66,15 +64,15 @@ impl Reconciler {
     /// Publishes the view, and stops every shard that it shows is no longer this node's.
     fn adopt(&mut self, view: View) -> Arc<View> {
         let incarnation = self.cluster.me().incarnation;
-        self.running.retain(|&shard, &mut epoch| {
+        for FencingToken { shard, epoch } in self.cluster.hosted() {
             let is_owner = view.owner(shard).is_some_and(|owner| owner.incarnation == incarnation);
             let is_too_old_to_tell = view.epoch(shard).0 < epoch.0;
             let keeps = (is_too_old_to_tell || is_owner && view.epoch(shard) == epoch) && self.host.is_running(shard);
             if !keeps {
+                self.cluster.set_hosted(shard, None);
                 self.host.abandon(shard);
             }
-            keeps
-        });
+        }
         let view = Arc::new(view);
         self.cluster.0.view.send_replace(view.clone());
         view
@@ -84,7 +82,7 @@ impl Reconciler {
     async fn borrow_view(&mut self) {
         let (cluster, known) = (&self.cluster, self.cluster.view());
         let ask = async |peer| {
-            let reply = timeout(STEP_PATIENCE / 4, cluster.send(peer, &Message::View)).await.ok()?.ok()?;
+            let reply = timeout(STEP_TIMEOUT / 4, cluster.send(peer, &Message::View)).await.ok()?.ok()?;
             postcard::from_bytes::<View>(&reply).ok()
         };
         let views = join_all(known.members.iter().filter(|peer| peer.name != cluster.name()).map(ask)).await;
@@ -104,17 +102,17 @@ impl Reconciler {
     async fn claim(&mut self, view: &View, me: &Member) -> Result<bool, StoreError> {
         // A shard that is this node's on record but not running has failed, or its claim landed late.
         let is_wanted = |&shard: &ShardId| match view.owner(shard) {
-            Some(owner) => owner.incarnation == me.incarnation && !self.running.contains_key(&shard),
+            Some(owner) => owner.incarnation == me.incarnation && !self.cluster.hosts(shard),
             None => view.target(shard) == Some(&me.name),
         };
         let wanted: Vec<_> =
-            view.shards().filter(is_wanted).map(|shard| Tenure { shard, epoch: view.epoch(shard) }).collect();
+            view.shards().filter(is_wanted).map(|shard| FencingToken { shard, epoch: view.epoch(shard) }).collect();
         if wanted.is_empty() {
             return Ok(false);
         }
-        for tenure in self.succeed(&wanted, Some(me.incarnation)).await? {
-            self.host.start(tenure).await;
-            self.running.insert(tenure.shard, tenure.epoch);
+        for token in self.succeed(&wanted, Some(me.incarnation)).await? {
+            self.host.start(token).await;
+            self.cluster.set_hosted(token.shard, Some(token.epoch));
         }
         Ok(true)
     }
@@ -125,43 +123,43 @@ impl Reconciler {
             let heir = view.member(view.target(shard)?)?;
             (heir.name != me.name && self.watch.is_responsive(&heir.name)).then_some(heir)
         };
-        let moves = self.running.iter().filter_map(|(&shard, &epoch)| Some((Tenure { shard, epoch }, heir(shard)?)));
-        let (tenures, heirs): (Vec<_>, Vec<_>) = moves.take(MOVES_AT_ONCE_MAX).unzip();
-        if tenures.is_empty() {
+        let moves = self.cluster.hosted().filter_map(|token| Some((token, heir(token.shard)?)));
+        let (tokens, heirs): (Vec<_>, Vec<_>) = moves.take(MOVES_AT_ONCE_MAX).unzip();
+        if tokens.is_empty() {
             return Ok(false);
         }
-        self.running.retain(|shard, _| tenures.iter().all(|tenure| tenure.shard != *shard));
-        let hints = join_all(tenures.iter().map(|tenure| self.host.drain(tenure.shard))).await;
-        self.succeed(&tenures, None).await?;
-        metrics::counter!("kupon_cluster_handoffs_total").increment(tenures.len() as u64);
-        for ((tenure, heir), hint) in tenures.into_iter().zip(heirs).zip(hints) {
-            let (cluster, heir, offer) = (self.cluster.clone(), heir.clone(), Message::Offer(tenure.shard, hint));
+        tokens.iter().for_each(|token| self.cluster.set_hosted(token.shard, None));
+        let hints = join_all(tokens.iter().map(|token| self.host.drain(token.shard))).await;
+        self.succeed(&tokens, None).await?;
+        metrics::counter!("kupon_cluster_handoffs_total").increment(tokens.len() as u64);
+        for ((token, heir), hint) in tokens.into_iter().zip(heirs).zip(hints) {
+            let (cluster, heir, offer) = (self.cluster.clone(), heir.clone(), Message::Offer(token.shard, hint));
             // If this is lost, the heir still claims the shard, a little later and cold.
-            self.cluster.spawn(async move { _ = timeout(STEP_PATIENCE * 3, cluster.send(&heir, &offer)).await });
+            self.cluster.0.tasks.spawn(async move { _ = timeout(STEP_TIMEOUT * 3, cluster.send(&heir, &offer)).await });
         }
         Ok(true)
     }
 
-    /// Ends each tenure that is still current and gives the shard to `owner`, returning the new ones.
-    async fn succeed(&self, tenures: &[Tenure], owner: Option<u64>) -> Result<Vec<Tenure>, StoreError> {
+    /// Gives each shard whose token is still current to `owner`, and returns the new tokens.
+    async fn succeed(&self, tokens: &[FencingToken], owner: Option<u64>) -> Result<Vec<FencingToken>, StoreError> {
         let me = &self.cluster.me();
         let succeed = |transaction: Transaction| async move {
-            let keys: Vec<_> = tenures.iter().map(|tenure| records::ownership_key(tenure.shard)).collect();
+            let keys: Vec<_> = tokens.iter().map(|token| records::ownership_key(token.shard)).collect();
             let registered = transaction.load::<Member>(&records::member_key(&me.name)).await?;
             let mut successors = Vec::new();
             if registered.is_none_or(|member| member.incarnation != me.incarnation) {
                 return Ok(successors);
             }
             let stored = transaction.load_many::<Ownership>(&keys).await?;
-            for ((tenure, key), stored) in tenures.iter().zip(keys).zip(stored) {
-                if stored.is_some_and(|stored| stored.epoch == tenure.epoch) {
-                    let epoch = Epoch(tenure.epoch.0 + 1);
+            for ((token, key), stored) in tokens.iter().zip(keys).zip(stored) {
+                if stored.is_some_and(|stored| stored.epoch == token.epoch) {
+                    let epoch = Epoch(token.epoch.0 + 1);
                     transaction.save(key, &Ownership { epoch, owner });
-                    successors.push(Tenure { epoch, ..*tenure });
+                    successors.push(FencingToken { epoch, ..*token });
                 }
             }
             Ok(successors)
         };
-        self.cluster.0.store.transact(control(STEP_PATIENCE), succeed).await
+        self.cluster.0.store.transact(control(STEP_TIMEOUT), succeed).await
     }
 }

@@ -1,8 +1,6 @@
 //! What the cluster keeps in the store.
 
-use kupon_store::record::Record;
-use kupon_store::tuple::pack;
-use kupon_store::{Key, KeyRange, StoreError, Transaction};
+use kupon_store::{Key, KeyRange, StoreError, Transaction, record::Record, tuple::pack};
 use serde::{Deserialize, Serialize};
 use std::time::Duration;
 
@@ -20,17 +18,17 @@ impl ShardId {
 }
 
 /// Raised whenever a shard is started or given up.
-#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Debug, Clone, Copy, Default, PartialEq, Hash, Eq, Serialize, Deserialize)]
 pub struct Epoch(pub u64);
 
-/// One activation of a shard.
-#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
-pub struct Tenure {
+/// Names one activation of a shard. A write that reads it commits only while that is the current one.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash, Serialize, Deserialize)]
+pub struct FencingToken {
     pub shard: ShardId,
     pub epoch: Epoch,
 }
 
-impl Tenure {
+impl FencingToken {
     /// Whether this is still the shard's activation. If so, the transaction commits only while it is.
     pub async fn is_current(self, transaction: &Transaction) -> Result<bool, StoreError> {
         let record = transaction.load::<Ownership>(&ownership_key(self.shard)).await?;

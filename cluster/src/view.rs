@@ -1,8 +1,7 @@
 //! The cluster as of one snapshot of the store.
 
 use crate::records::{self, Beat, Drained, Member, Ownership, Plan, ShardId};
-use kupon_store::record::{Record, decode};
-use kupon_store::{KeyRange, Priority, Store, StoreError, Transaction, Urgency};
+use kupon_store::{Priority, Store, StoreError, Transaction, Urgency};
 use serde::{Deserialize, Serialize};
 use std::time::Duration;
 
@@ -27,10 +26,6 @@ pub enum NodeState {
     Leaving,
 }
 
-async fn load_all<R: Record>(transaction: &Transaction, range: KeyRange) -> Result<Vec<R>, StoreError> {
-    transaction.scan(range).await?.iter().map(|(_, value)| decode(value)).collect()
-}
-
 /// The members whose heartbeats go on over `duration`.
 pub async fn running_members(store: &Store, duration: Duration) -> Result<Vec<String>, StoreError> {
     let before = View::read(store, duration).await?;
@@ -44,8 +39,8 @@ pub async fn running_members(store: &Store, duration: Duration) -> Result<Vec<St
 }
 
 impl View {
-    pub(crate) async fn read(store: &Store, patience: Duration) -> Result<Self, StoreError> {
-        let urgency = Urgency::within(patience).at(Priority::Control);
+    pub(crate) async fn read(store: &Store, timeout: Duration) -> Result<Self, StoreError> {
+        let urgency = Urgency::within(timeout).at(Priority::Control);
         store.transact(urgency, |transaction| async move { Self::load(&transaction).await }).await
     }
 
@@ -53,8 +48,8 @@ impl View {
     pub(crate) async fn load(transaction: &Transaction) -> Result<Self, StoreError> {
         let (snapshot, plan_key, drained_key) = (transaction.snapshot(), records::plan_key(), records::drained_key());
         let (members, ownerships, plan, drained, active_region) = futures::try_join!(
-            load_all::<Member>(transaction, records::members()),
-            load_all(&snapshot, records::ownerships()),
+            transaction.load_all::<Member>(records::members()),
+            snapshot.load_all(records::ownerships()),
             transaction.load(&plan_key),
             transaction.load(&drained_key),
             transaction.active_region(),

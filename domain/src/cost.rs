@@ -1,6 +1,6 @@
 //! The most that coupons can cost.
 
-use crate::coupon_type::CouponType;
+use crate::coupon_type::{CouponType, Discount};
 use crate::{Currency, Id, Money, group::Headroom};
 use std::collections::BTreeMap;
 
@@ -31,4 +31,12 @@ pub fn worst_case<'a>(
         costs.entry(currency).and_modify(|sum| *sum = sum.saturating_add(cost)).or_insert(cost);
     }
     costs.into_iter().map(|(currency, cost)| (currency, (cost != ENDLESS).then_some(cost))).collect()
+}
+
+/// What one coupon costs its funder in a basket of usual size. `None` if nothing says how large that is.
+pub fn typical(terms: &CouponType, average_basket: Option<Money>) -> Option<Money> {
+    match terms.discount {
+        Discount::Amount(amount) | Discount::Percent { max: Some(amount), .. } => Some(amount),
+        Discount::Percent { percent, max: None } => Some(percent.of(terms.spec().min_spend.max(average_basket)?)),
+    }
 }

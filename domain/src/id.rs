@@ -1,6 +1,6 @@
 //! The names that clients give to users, products, coupon types and the rest.
 
-use crate::limits::ID_BYTES_MAX;
+use crate::{digest::Digest, limits::ID_BYTES_MAX};
 use compact_str::{CompactString, ToCompactString};
 use serde::{Deserialize, Deserializer, Serialize, de};
 use std::{fmt, ops::Deref, str::FromStr};
@@ -18,7 +18,7 @@ impl Id {
 
     /// `prefix`, and 32 hex digits that depend on `source` alone.
     pub fn derived(prefix: &str, source: &impl Serialize) -> Self {
-        let hash = xxhash_rust::xxh3::xxh3_128(&postcard::to_stdvec(source).expect("a source can be encoded"));
+        let hash = Digest::of(source).xxh3();
         Self(compact_str::format_compact!("{prefix}{hash:032x}"))
     }
 

@@ -3,12 +3,9 @@
 //! Callers fetch the state, pass it in with the time, and store what comes back.
 
 pub mod basket;
-pub mod catalog;
 pub mod cost;
 pub mod coupon_type;
-pub mod delivery;
-pub mod demand;
-pub mod erasure;
+mod digest;
 pub mod group;
 mod id;
 mod invalid;
@@ -17,16 +14,13 @@ pub mod limits;
 mod money;
 pub mod order;
 pub mod pricing;
-pub mod relation;
 pub mod statistics;
 pub mod template;
 mod time;
-pub mod trigger;
 pub mod wallet;
-pub mod webhook;
-pub mod wheel;
 
+pub use digest::Digest;
 pub use id::Id;
 pub use invalid::{Invalid, InvalidKind};
 pub use money::{Currency, Money, Percent};
-pub use time::Timestamp;
+pub use time::{Timestamp, is_news, time_zone};

@@ -12,7 +12,7 @@ pub const ISSUE_USERS_MAX: usize = 100_000;
 pub const PRODUCT_NAME_CHARS_MAX: usize = 1_000;
 /// Categories, and apart from them tags.
 pub const PRODUCT_LABELS_MAX: usize = 200;
-pub const PURCHASES_A_REQUEST_MAX: usize = 100_000;
+pub const PURCHASES_PER_REQUEST_MAX: usize = 100_000;
 pub const QUERY_CHARS_MAX: usize = 200;
 pub const TOP_SELLERS_MAX: usize = 100;
 pub const AUDIENCE_MAX: u64 = 2_000_000;

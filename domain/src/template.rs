@@ -83,7 +83,7 @@ impl Template {
     }
 
     /// Stops at the first part that takes it past `bytes`.
-    pub(crate) fn fill_up_to(&self, fields: &Fields, bytes: usize) -> Result<String, Unfilled> {
+    pub fn fill_up_to(&self, fields: &Fields, bytes: usize) -> Result<String, Unfilled> {
         let mut filled = String::new();
         for part in &self.parts {
             if filled.len() > bytes {

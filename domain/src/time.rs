@@ -7,6 +7,7 @@ use std::{fmt, str::FromStr, time::Duration};
 
 /// How far a shop's clock may be ahead of ours.
 const CLOCK_LEEWAY: Duration = Duration::from_secs(5);
+const NEWS_AGE_MAX: Duration = Duration::from_secs(3 * 24 * 3_600);
 
 /// An RFC 3339 instant. Replies give it in UTC.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash, utoipa::ToSchema)]
@@ -33,20 +34,25 @@ impl Timestamp {
     }
 
     /// Refuses a time that a client gives for something that has happened, if it lies ahead.
-    pub(crate) fn check_past(self, field: &str, now: Self) -> Result<(), Invalid> {
+    pub fn check_past(self, field: &str, now: Self) -> Result<(), Invalid> {
         match self <= now.plus(CLOCK_LEEWAY) {
             true => Ok(()),
             false => Err(Invalid::value(field, format!("{self} is in the future; it is now {now}"))),
         }
     }
 
-    pub(crate) fn to_jiff(self) -> jiff::Timestamp {
+    pub fn to_jiff(self) -> jiff::Timestamp {
         let nearest = if self.0 < 0 { jiff::Timestamp::MIN } else { jiff::Timestamp::MAX };
         jiff::Timestamp::from_millisecond(self.0).unwrap_or(nearest)
     }
 }
 
-pub(crate) fn time_zone(name: &str) -> Result<TimeZone, Invalid> {
+/// Older things are history, which is stored but sets nothing off.
+pub fn is_news(at: Timestamp, now: Timestamp) -> bool {
+    at >= now.minus(NEWS_AGE_MAX)
+}
+
+pub fn time_zone(name: &str) -> Result<TimeZone, Invalid> {
     TimeZone::get(name)
         .ok()
         .filter(|zone| !zone.is_unknown())

@@ -3,12 +3,12 @@
 //! No cookie is set, so another site has nothing to forge a request with.
 
 use crate::http::problem::Problem;
-use axum::extract::Path;
 use axum::http::{HeaderMap, HeaderName, StatusCode, header};
 use axum::response::{IntoResponse, Redirect, Response};
-use axum::{Json, Router, routing::get};
+use axum::{Json, Router, extract::Path, routing::get};
 use base64::{Engine, engine::general_purpose::URL_SAFE_NO_PAD};
-use kupon_domain::{Currency, trigger::own};
+use kupon_domain::Currency;
+use kupon_triggers::recipe::own;
 use serde_json::{Map, Value, json};
 
 /// Without its slash, since the lookup takes a backslash for one too.

@@ -2,8 +2,8 @@
 
 use axum::Json;
 use axum::http::{Method, StatusCode, Uri};
-use kupon::{Server, listen};
-use kupon_actors::{Node, Secret, Settings, Storage};
+use kupon::{App, Server, listen};
+use kupon_actors::{Secret, Settings, Storage};
 use kupon_cluster::Config;
 use kupon_store::testing;
 use loadtest::api::Api;
@@ -49,7 +49,7 @@ impl Shop {
             live: testing::fresh_store(folder.path()),
             derived_folder: folder.path().join("derived"),
         };
-        let node = Node::start(storage, config, settings).await.unwrap();
+        let node = App::start(storage, config, kupon::Settings { core: settings, ..Default::default() }).await.unwrap();
         let server = Server::start(node, listen(([127, 0, 0, 1], 0).into()).unwrap()).unwrap();
         Self { url: format!("http://{}", server.address), folder, _server: server }
     }

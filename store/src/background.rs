@@ -11,7 +11,7 @@ const STEPS_BETWEEN_YIELDS: u32 = 16;
 /// A yield that takes this long shows that no core is idle. Yielding on would then stretch the work
 /// so far that the checkouts which wait for it would time out.
 const SLOW_YIELD: Duration = Duration::from_millis(2);
-const STEPS_AFTER_A_SLOW_YIELD: u32 = 1_024;
+const STEPS_AFTER_PER_SLOW_YIELD: u32 = 1_024;
 
 thread_local!(static STEPS_TO_YIELD: Cell<Option<u32>> = const { Cell::new(None) });
 
@@ -37,5 +37,5 @@ pub fn step() {
 fn give_way() -> u32 {
     let started = Instant::now();
     std::thread::yield_now();
-    if started.elapsed() < SLOW_YIELD { STEPS_BETWEEN_YIELDS } else { STEPS_AFTER_A_SLOW_YIELD }
+    if started.elapsed() < SLOW_YIELD { STEPS_BETWEEN_YIELDS } else { STEPS_AFTER_PER_SLOW_YIELD }
 }

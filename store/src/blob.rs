@@ -3,14 +3,13 @@
 //! A blob is written piece by piece under a random name, marked for deletion from the start. The
 //! transaction that stores a pointer to it keeps it, so a crash midway leaves nothing for good.
 
-use crate::tuple::pack;
-use crate::{Key, Store, StoreError, Transaction, Urgency, VALUE_BYTES_MAX, trash};
+use crate::{Key, Store, StoreError, Transaction, Urgency, VALUE_BYTES_MAX, keys::pack, trash};
 use bytes::Bytes;
 use serde::{Deserialize, Serialize};
 
 /// What one transaction writes or reads.
-pub const PIECE_BYTES: usize = CHUNKS_A_PIECE as usize * VALUE_BYTES_MAX;
-const CHUNKS_A_PIECE: u32 = 8;
+pub const PIECE_BYTES: usize = CHUNKS_PER_PIECE as usize * VALUE_BYTES_MAX;
+const CHUNKS_PER_PIECE: u32 = 8;
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Blob {
@@ -31,7 +30,7 @@ impl Blob {
     }
 
     pub fn pieces(&self) -> u32 {
-        self.chunks.div_ceil(CHUNKS_A_PIECE)
+        self.chunks.div_ceil(CHUNKS_PER_PIECE)
     }
 
     fn prefix(&self) -> Key {
@@ -82,7 +81,7 @@ impl Blob {
     }
 
     pub async fn read_piece(&self, store: &Store, urgency: Urgency, piece: u32) -> Result<Vec<u8>, StoreError> {
-        let chunks = piece * CHUNKS_A_PIECE..self.chunks.min((piece + 1) * CHUNKS_A_PIECE);
+        let chunks = piece * CHUNKS_PER_PIECE..self.chunks.min((piece + 1) * CHUNKS_PER_PIECE);
         let keys: &Vec<_> = &chunks.map(|chunk| self.chunk_key(chunk)).collect();
         let values = store.transact(urgency, |transaction| async move { transaction.get_many(keys).await }).await?;
         let values: Option<Vec<Bytes>> = values.into_iter().collect();

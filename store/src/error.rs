@@ -18,3 +18,9 @@ pub enum StoreError {
     #[error("the stored data cannot be read: {0}")]
     Unreadable(String),
 }
+
+impl StoreError {
+    pub fn unreadable(cause: impl std::fmt::Display) -> Self {
+        Self::Unreadable(cause.to_string())
+    }
+}

@@ -1,3 +1,4 @@
+use crate::error::StoreError;
 use foundationdb_tuple::TuplePack;
 
 pub type Key = Vec<u8>;
@@ -45,4 +46,15 @@ impl KeyRange {
 
 pub(crate) fn successor(key: &[u8]) -> Key {
     [key, &[0]].concat()
+}
+
+/// As `tuple::pack`, with room from the start, since most keys are built on a hot path.
+pub fn pack(tuple: &impl TuplePack) -> Key {
+    let mut key = Vec::with_capacity(64);
+    foundationdb_tuple::pack_into(tuple, &mut key);
+    key
+}
+
+pub fn unpack<'a, T: foundationdb_tuple::TupleUnpack<'a>>(key: &'a [u8]) -> Result<T, StoreError> {
+    foundationdb_tuple::unpack(key).map_err(StoreError::unreadable)
 }

@@ -1,9 +1,10 @@
-//! An append-only log in commit order, capped by age and size.
+//! An append-only log in commit order.
 //!
-//! A reader keeps a cursor. One that falls behind the cap is told of the gap; it never skips silently.
+//! A reader that cannot rebuild what it makes of the log keeps a checkpoint beside it, and nothing that such a reader
+//! has yet to read is trimmed, whatever the caps say. Any other reader that falls behind is told of the gap.
 
-use crate::record::{self, Record};
-use crate::tuple::pack;
+use crate::keys::{pack, unpack};
+use crate::record::{Record, decode, decode_start, encode};
 use crate::{Key, KeyRange, Priority, Store, StoreError, Transaction, Urgency};
 use bytes::Bytes;
 use serde::{Deserialize, Serialize};
@@ -11,11 +12,47 @@ use std::{marker::PhantomData, time::Duration};
 
 const TRIM_ENTRIES_MAX: usize = 2_000;
 /// Leaves room for an entry's own fields.
-const ITEM_BYTES_AN_ENTRY_MAX: usize = crate::VALUE_BYTES_MAX - 32;
+const ITEM_BYTES_PER_ENTRY_MAX: usize = crate::VALUE_BYTES_MAX - 32;
 
 pub struct Log<E> {
-    name: &'static str,
+    raw: RawLog,
     events: PhantomData<fn() -> E>,
+}
+
+/// A log without the type of its events, which trimming and watching it do not need.
+#[derive(Debug, Clone, Copy, PartialEq)]
+pub struct RawLog {
+    name: &'static str,
+    /// Its entries are records that start with their own time, and stand right under its name.
+    is_bare: bool,
+}
+
+/// How far one reader has come.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Serialize, Deserialize)]
+pub struct Checkpoint {
+    pub cursor: Cursor,
+    pub state: ReaderState,
+}
+
+#[derive(Debug, Clone, Copy, Default, PartialEq, Serialize, Deserialize)]
+pub enum ReaderState {
+    /// The log keeps all that follows the cursor.
+    #[default]
+    Reading,
+    /// It may never come back, so the log keeps nothing for it until it does.
+    Away,
+    /// As `Away`, and it has yet to learn that an operator moved its cursor.
+    Skipped,
+}
+
+impl Record for Checkpoint {}
+
+impl<E> std::ops::Deref for Log<E> {
+    type Target = RawLog;
+
+    fn deref(&self) -> &RawLog {
+        &self.raw
+    }
 }
 
 /// The versionstamp of the last entry read. The default stands before the first.
@@ -81,7 +118,7 @@ impl Cursor {
         Self(key.last_chunk().copied().unwrap_or_default())
     }
 
-    /// The other way round.
+    /// The key that this cursor has under a prefix.
     pub fn under(self, prefix: &[u8]) -> Key {
         [prefix, &pack(&(crate::tuple::Versionstamp::from(self.0),))].concat()
     }
@@ -97,8 +134,8 @@ impl Bookmark {
         Self { cursor, at_millis: 0 }
     }
 
-    pub fn advance<E>(&mut self, entries: &[Entry<E>]) {
-        *self = entries.last().map_or(*self, |last| Self { cursor: last.cursor, at_millis: last.at_millis });
+    pub fn advance<E>(&mut self, entry: &Entry<E>) {
+        *self = Self { cursor: entry.cursor, at_millis: entry.at_millis };
     }
 }
 
@@ -109,7 +146,7 @@ impl<T: Record> Items<T> {
         for item in items {
             let before = encoded.len();
             encoded = postcard::to_extend(item, encoded).expect("a record can be encoded");
-            if encoded.len() > ITEM_BYTES_AN_ENTRY_MAX && count > 0 {
+            if encoded.len() > ITEM_BYTES_PER_ENTRY_MAX && count > 0 {
                 runs.push((std::mem::take(&mut count), Bytes::from_iter(encoded.drain(..before))));
             }
             count += 1;
@@ -134,7 +171,7 @@ impl<T: Record> Log<Vec<T>> {
         let mut runs = items.into_iter().flat_map(|items| &items.0).peekable();
         while let Some((mut count, first)) = runs.next().cloned() {
             let (mut bytes, mut parts) = (first.len(), vec![&[][..], &first]);
-            while let Some((more, next)) = runs.next_if(|(_, next)| bytes + next.len() <= ITEM_BYTES_AN_ENTRY_MAX) {
+            while let Some((more, next)) = runs.next_if(|(_, next)| bytes + next.len() <= ITEM_BYTES_PER_ENTRY_MAX) {
                 (count, bytes) = (count + more, bytes + next.len());
                 parts.push(next);
             }
@@ -147,29 +184,17 @@ impl<T: Record> Log<Vec<T>> {
 
 impl<E: Record> Log<E> {
     pub const fn new(name: &'static str) -> Self {
-        Self { name, events: PhantomData }
+        Self { raw: RawLog { name, is_bare: false }, events: PhantomData }
     }
 
-    fn key(&self, part: &str) -> Key {
-        pack(&("log", self.name, part))
-    }
-
-    fn entry_key(&self, cursor: Cursor) -> Key {
-        cursor.under(&self.key("entries"))
+    /// A log that is never trimmed, whose writers append their own records to `prefix`. Each starts with its time.
+    pub const fn bare(name: &'static str) -> Self {
+        Self { raw: RawLog { name, is_bare: true }, events: PhantomData }
     }
 
     /// The event must fit in one value.
     pub fn append(&self, transaction: &Transaction, at_millis: i64, event: E) {
-        self.append_encoded(transaction, record::encode(&Entry { at_millis, event, cursor: Cursor::default() }));
-    }
-
-    fn append_encoded(&self, transaction: &Transaction, encoded: Bytes) {
-        transaction.add(self.key("bytes"), encoded.len() as i64);
-        transaction.append(&self.key("entries"), encoded);
-    }
-
-    pub fn entries(&self) -> KeyRange {
-        KeyRange::extending(&self.key("entries"))
+        self.append_encoded(transaction, encode(&Entry { at_millis, event, cursor: Cursor::default() }));
     }
 
     /// Changes a stored entry, for an erasure. It must not grow past one value.
@@ -180,9 +205,9 @@ impl<E: Record> Log<E> {
         stored: &[u8],
         edit: impl FnOnce(&mut E),
     ) -> Result<(), StoreError> {
-        let mut entry = record::decode::<Entry<E>>(stored)?;
+        let mut entry = decode::<Entry<E>>(stored)?;
         edit(&mut entry.event);
-        let encoded = record::encode(&entry);
+        let encoded = encode(&entry);
         if encoded != stored {
             transaction.add(self.key("bytes"), encoded.len() as i64 - stored.len() as i64);
             transaction.set(key.into(), encoded);
@@ -190,19 +215,8 @@ impl<E: Record> Log<E> {
         Ok(())
     }
 
-    /// Whether a reader at `cursor` has had every entry up to `last`.
-    pub async fn is_read_through(
-        &self,
-        transaction: &Transaction,
-        cursor: Cursor,
-        last: Cursor,
-    ) -> Result<bool, StoreError> {
-        let next = transaction.snapshot().range(&self.entries().after(&self.entry_key(cursor)), 1).await?;
-        Ok(next.pairs.iter().all(|(key, _)| Cursor::of(key) > last))
-    }
-
     pub async fn read(&self, transaction: &Transaction, after: Cursor, limit: usize) -> Result<Reading<E>, StoreError> {
-        let range = self.entries().after(&self.entry_key(after));
+        let range = self.entries_after(after);
         let (transaction, trimmed_key) = (transaction.snapshot(), self.key("trimmed"));
         let (trimmed, page) =
             futures::try_join!(transaction.load::<Cursor>(&trimmed_key), transaction.range(&range, limit))?;
@@ -210,17 +224,84 @@ impl<E: Record> Log<E> {
             return Ok(Reading::Gap { resumes });
         }
         let cursor = page.pairs.last().map_or(after, |(key, _)| Cursor::of(key));
-        let entries =
-            page.pairs.iter().map(|(key, value)| Ok(Entry { cursor: Cursor::of(key), ..record::decode(value)? }));
-        let entries = entries.collect::<Result<_, StoreError>>()?;
+        let entry = |(key, value): &(Key, Bytes)| match self.is_bare {
+            true => Ok(Entry { at_millis: decode_start(value)?, event: decode(value)?, cursor: Cursor::of(key) }),
+            false => Ok(Entry { cursor: Cursor::of(key), ..decode(value)? }),
+        };
+        let entries = page.pairs.iter().map(entry).collect::<Result<_, StoreError>>()?;
         Ok(Reading::Entries { entries, cursor, more: page.more })
+    }
+}
+
+impl RawLog {
+    fn key(&self, part: &str) -> Key {
+        pack(&("log", self.name, part))
+    }
+
+    /// What every entry's key starts with.
+    pub fn prefix(&self) -> Key {
+        if self.is_bare { pack(&(self.name,)) } else { self.key("entries") }
+    }
+
+    pub fn entry_key(&self, cursor: Cursor) -> Key {
+        cursor.under(&self.prefix())
+    }
+
+    pub fn entries(&self) -> KeyRange {
+        KeyRange::extending(&self.prefix())
+    }
+
+    pub fn entries_after(&self, cursor: Cursor) -> KeyRange {
+        self.entries().after(&self.entry_key(cursor))
+    }
+
+    fn append_encoded(&self, transaction: &Transaction, encoded: Bytes) {
+        transaction.add(self.key("bytes"), encoded.len() as i64);
+        transaction.append(&self.prefix(), encoded);
+    }
+
+    pub fn checkpoint_key(&self, reader: &str) -> Key {
+        pack(&("log", self.name, "readers", reader))
+    }
+
+    pub async fn checkpoint(&self, transaction: &Transaction, reader: &str) -> Result<Checkpoint, StoreError> {
+        Ok(transaction.load(&self.checkpoint_key(reader)).await?.unwrap_or_default())
+    }
+
+    /// The readers for which the log keeps its entries, each with its cursor.
+    pub async fn readers(&self, transaction: &Transaction) -> Result<Vec<(String, Cursor)>, StoreError> {
+        let mut readers = Vec::new();
+        for (key, value) in transaction.scan(KeyRange::extending(&self.key("readers"))).await? {
+            let (Checkpoint { cursor, state }, (.., name)) =
+                (decode(&value)?, unpack::<(String, String, String, _)>(&key)?);
+            readers.extend((state == ReaderState::Reading).then_some((name, cursor)));
+        }
+        Ok(readers)
+    }
+
+    /// The last entry that has been trimmed.
+    pub async fn trimmed(&self, transaction: &Transaction) -> Result<Cursor, StoreError> {
+        Ok(transaction.load(&self.key("trimmed")).await?.unwrap_or_default())
+    }
+
+    /// The first entry after `cursor`, if there is one.
+    pub async fn next_after(&self, transaction: &Transaction, cursor: Cursor) -> Result<Option<Entry<()>>, StoreError> {
+        let next = transaction.snapshot().range(&self.entries_after(cursor), 1).await?.pairs.pop();
+        next.map(|(key, it)| Ok(Entry { at_millis: decode_start(&it)?, event: (), cursor: Cursor::of(&key) }))
+            .transpose()
+    }
+
+    /// Whether `reader` has had every entry up to `last`.
+    pub async fn has_read(&self, transaction: &Transaction, reader: &str, last: Cursor) -> Result<bool, StoreError> {
+        let next = self.next_after(transaction, self.checkpoint(transaction, reader).await?.cursor).await?;
+        Ok(next.is_none_or(|next| next.cursor > last))
     }
 
     /// Whether `bookmark` was taken in this log, and reading can go on from it.
     pub async fn holds(&self, transaction: &Transaction, bookmark: Bookmark) -> Result<bool, StoreError> {
         match transaction.get(&self.entry_key(bookmark.cursor)).await? {
-            Some(entry) => Ok(record::decode_start::<i64>(&entry)? == bookmark.at_millis),
-            None => Ok(transaction.load::<Cursor>(&self.key("trimmed")).await?.unwrap_or_default() == bookmark.cursor),
+            Some(entry) => Ok(decode_start::<i64>(&entry)? == bookmark.at_millis),
+            None => Ok(self.trimmed(transaction).await? == bookmark.cursor),
         }
     }
 
@@ -228,18 +309,20 @@ impl<E: Record> Log<E> {
         Ok(transaction.snapshot().counter(&self.key("bytes")).await?.max(0) as u64)
     }
 
-    /// Drops a bounded number of the oldest entries that are past a cap, and says whether more are.
+    /// Drops a bounded number of the oldest entries that are past a cap and that all have read, and says whether more are.
     pub async fn trim(&self, store: &Store, now_millis: i64, caps: Caps) -> Result<bool, StoreError> {
         let urgency = Urgency::within(Duration::from_secs(5)).at(Priority::Cleanup);
         let oldest_kept = now_millis.saturating_sub(caps.age.as_millis() as i64);
         let round = |transaction: Transaction| async move {
-            // Two trimmers conflict on this key; appenders conflict with neither.
-            let trimmed = transaction.load::<Cursor>(&self.key("trimmed")).await?.unwrap_or_default();
-            let range = self.entries().after(&self.entry_key(trimmed));
+            // It conflicts with another trimmer, but with no appender and no reader. A cursor only moves forward.
+            let mut range = self.entries_after(self.trimmed(&transaction).await?);
+            for (_, cursor) in self.readers(&transaction.snapshot()).await? {
+                range.end = range.end.min(self.entries_after(cursor).begin);
+            }
             let mut bytes = self.bytes(&transaction).await?;
             let page = transaction.snapshot().range(&range, TRIM_ENTRIES_MAX).await?;
             for (key, value) in page.pairs {
-                if bytes <= caps.bytes && record::decode_start::<i64>(&value)? >= oldest_kept {
+                if bytes <= caps.bytes && decode_start::<i64>(&value)? >= oldest_kept {
                     return Ok(false);
                 }
                 bytes = bytes.saturating_sub(value.len() as u64);

@@ -1,11 +1,11 @@
 //! Typed values: a version byte, a count of overflow chunks, and postcard.
 //!
-//! postcard has no schema evolution. To change a record's shape, raise its `VERSION` and read the
-//! earlier shapes in `upgrade`. A record too long for one value continues under a mirror of its key.
+//! postcard has no schema evolution. To change a record's shape, add fields at its end and raise its
+//! `VERSION`. A record too long for one value continues under a mirror of its key.
 
-use crate::{Key, StoreError, Transaction, VALUE_BYTES_MAX};
+use crate::{Key, StoreError, Transaction, VALUE_BYTES_MAX, keys::KeyRange};
 use bytes::Bytes;
-use serde::{Serialize, de::DeserializeOwned};
+use serde::{Deserialize, Serialize, de::DeserializeOwned};
 
 const HEADER_BYTES: usize = 2;
 const ADDED_FIELDS_MAX: usize = 8;
@@ -17,8 +17,13 @@ pub const OVERFLOW_SPACE: u8 = 0xFE;
 pub trait Record: Serialize + DeserializeOwned {
     const VERSION: u8 = 1;
 
-    fn upgrade(version: u8, _payload: &[u8]) -> Result<Self, StoreError> {
-        Err(unknown_version::<Self>(version))
+    /// By default each version only adds last fields, which earlier ones take as `None`, `false`, 0 or empty.
+    fn upgrade(version: u8, payload: &[u8]) -> Result<Self, StoreError> {
+        if (1..Self::VERSION).contains(&version) {
+            return decode_start(&[&[0; HEADER_BYTES], payload, &[0; ADDED_FIELDS_MAX]].concat());
+        }
+        let name = std::any::type_name::<Self>();
+        Err(StoreError::Unreadable(format!("{name} has version {version}, and this build reads {}", Self::VERSION)))
     }
 }
 
@@ -27,6 +32,24 @@ impl Record for u64 {}
 
 impl<T: Record> Record for Vec<T> {
     const VERSION: u8 = T::VERSION;
+}
+
+/// A value that is kept as the JSON that the API takes, so that a new optional field needs no migration.
+#[derive(Clone)]
+pub struct Json<T>(pub T);
+
+impl<T: Serialize + DeserializeOwned> Record for Json<T> {}
+
+impl<T: Serialize> Serialize for Json<T> {
+    fn serialize<S: serde::Serializer>(&self, to: S) -> Result<S::Ok, S::Error> {
+        to.serialize_str(&serde_json::to_string(&self.0).map_err(serde::ser::Error::custom)?)
+    }
+}
+
+impl<'de, T: DeserializeOwned> Deserialize<'de> for Json<T> {
+    fn deserialize<D: serde::Deserializer<'de>>(from: D) -> Result<Self, D::Error> {
+        serde_json::from_str(&String::deserialize(from)?).map(Self).map_err(serde::de::Error::custom)
+    }
 }
 
 pub fn encode<R: Record>(record: &R) -> Bytes {
@@ -41,20 +64,6 @@ pub fn decode<R: Record>(bytes: &[u8]) -> Result<R, StoreError> {
         [version, _, payload @ ..] if *version != R::VERSION => R::upgrade(*version, payload),
         _ => decode_start(bytes),
     }
-}
-
-/// For `upgrade`, where each version only adds last fields that earlier ones take as `None`, `false`, 0 or empty.
-pub fn decode_earlier<R: Record>(version: u8, payload: &[u8]) -> Result<R, StoreError> {
-    if (1..R::VERSION).contains(&version) {
-        decode_start(&[&[0; HEADER_BYTES], payload, &[0; ADDED_FIELDS_MAX]].concat())
-    } else {
-        Err(unknown_version::<R>(version))
-    }
-}
-
-fn unknown_version<R: Record>(version: u8) -> StoreError {
-    let name = std::any::type_name::<R>();
-    StoreError::Unreadable(format!("{name} has version {version}, and this build reads {}", R::VERSION))
 }
 
 /// Decodes a record's first field alone.
@@ -84,6 +93,11 @@ impl Transaction {
             });
         }
         Ok(records)
+    }
+
+    /// All records of a range that is known to be small. None of them may overflow.
+    pub async fn load_all<R: Record>(&self, range: KeyRange) -> Result<Vec<R>, StoreError> {
+        self.scan(range).await?.iter().map(|(_, value)| decode(value)).collect()
     }
 
     /// Decodes the record that starts with `head`, the value at `key`.

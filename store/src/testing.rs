@@ -41,3 +41,11 @@ pub fn fresh_fdb_store() -> Option<Store> {
     assert!(std::env::var_os(CLUSTER_FILE_VARIABLE).is_none(), "{CLUSTER_FILE_VARIABLE} needs `--features fdb`");
     None
 }
+
+/// A name, a key and a value whose bytes a test pins.
+pub type Golden = (&'static str, crate::Key, bytes::Bytes);
+
+pub fn describe_bytes(records: Vec<Golden>) -> String {
+    let hex = |bytes: &[u8]| String::from_iter(bytes.iter().map(|byte| format!("{byte:02x}")));
+    records.into_iter().map(|(name, key, value)| format!("{name}: {} = {}\n", hex(&key), hex(&value))).collect()
+}

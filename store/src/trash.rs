@@ -1,12 +1,12 @@
 //! Timed deletion: mark a key, and it goes with all that is under it once its time has come.
 
-use crate::tuple::{pack, unpack};
+use crate::keys::{pack, unpack};
 use crate::{Key, KeyRange, Priority, Store, StoreError, Transaction, Urgency};
 use std::time::Duration;
 
 const SPACE: &str = "trash";
-const MARKS_A_ROUND: usize = 100;
-const KEYS_A_ROUND: usize = 500;
+const MARKS_PER_ROUND: usize = 100;
+const KEYS_PER_ROUND: usize = 500;
 
 fn mark_key(due_millis: i64, key: &[u8]) -> Key {
     pack(&(SPACE, due_millis, key))
@@ -31,11 +31,10 @@ pub async fn empty(store: &Store, now_millis: i64) -> Result<bool, StoreError> {
     let due = &KeyRange { begin: pack(&(SPACE,)), end: pack(&(SPACE, now_millis)) };
     let urgency = Urgency::within(Duration::from_secs(5)).at(Priority::Cleanup);
     let round = |transaction: Transaction| async move {
-        let marks = transaction.range(due, MARKS_A_ROUND).await?;
-        let mut budget = KEYS_A_ROUND;
+        let marks = transaction.range(due, MARKS_PER_ROUND).await?;
+        let mut budget = KEYS_PER_ROUND;
         for (mark, _) in marks.pairs {
-            let (_, _, key): (String, i64, Vec<u8>) =
-                unpack(&mark).map_err(|error| StoreError::Unreadable(error.to_string()))?;
+            let (_, _, key): (String, i64, Vec<u8>) = unpack(&mark)?;
             let doomed = transaction.snapshot().range(&KeyRange::extending(&key), budget).await?;
             budget -= doomed.pairs.len();
             doomed.pairs.into_iter().for_each(|(key, _)| transaction.clear(key));

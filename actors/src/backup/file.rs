@@ -2,7 +2,7 @@
 //!
 //! gzip's checksum shows damage, and the last frame that nothing is missing.
 
-use crate::FORMAT_VERSION;
+use crate::format::FORMAT_VERSION;
 use bytes::Bytes;
 use flate2::{Compression, read::MultiGzDecoder, write::GzEncoder};
 use kupon_domain::Timestamp;

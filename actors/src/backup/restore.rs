@@ -7,9 +7,9 @@ use futures::{TryStreamExt, stream};
 use kupon_store::{KeyRange, Priority, Store, StoreError, Transaction, Urgency};
 use std::{io::Read, time::Duration};
 
-const PATIENCE: Duration = Duration::from_secs(60);
+const TIMEOUT: Duration = Duration::from_secs(60);
 const WRITES_AT_ONCE: usize = 4;
-const KEYS_A_WIPE: usize = 2_000;
+const KEYS_PER_WIPE: usize = 2_000;
 
 #[derive(Debug, thiserror::Error)]
 pub enum RestoreError {
@@ -24,7 +24,7 @@ pub enum RestoreError {
 }
 
 fn urgency() -> Urgency {
-    Urgency::within(PATIENCE).at(Priority::BulkUnderWay)
+    Urgency::within(TIMEOUT).at(Priority::BulkUnderWay)
 }
 
 /// Takes the live store, then the archive. Both are marked until the end, so that no node starts on half a
@@ -89,7 +89,7 @@ async fn unmark(stores: &[Store; 2]) -> Result<(), RestoreError> {
 
 /// Says whether more is left.
 async fn wipe_some(transaction: Transaction) -> Result<bool, StoreError> {
-    let (page, mark) = (transaction.range(&KeyRange::all(), KEYS_A_WIPE).await?, layout::restoring());
+    let (page, mark) = (transaction.range(&KeyRange::all(), KEYS_PER_WIPE).await?, layout::restoring());
     page.pairs.into_iter().filter(|(key, _)| *key != mark).for_each(|(key, _)| transaction.clear(key));
     Ok(page.more)
 }

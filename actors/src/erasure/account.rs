@@ -1,17 +1,19 @@
 //! Deletes a user's orders and wallet, inside the user's shard. Every step leaves the two in agreement.
 
-use super::Subject;
-use crate::layout::{self, Owned, Stored};
-use crate::shard::Turn;
-use crate::{Audited, Error, Job, OrderCommand, Revision};
+use super::{ERASURE, Features};
+use crate::audit::{Audited, Revision};
+use crate::layout::{self, Stored};
+use crate::order::{OrderCommand, OrderStep};
+use crate::shard::{Class, Command, Context, WalletTransaction};
+use crate::{Error, clock::Clock, erased::Subject, job::Job};
+use kupon_domain::Id;
 use kupon_domain::order::{Drawn, Order, OrderStatus, Recount};
-use kupon_domain::{Id, trigger::Profile, wallet::Wallet};
-use kupon_store::record::{Record, encode};
-use kupon_store::{Priority, StoreError, Transaction};
+use kupon_store::{Priority, StoreError, Transaction, record::Record};
 use serde::{Deserialize, Serialize};
+use serde_json::json;
 use std::sync::Arc;
 
-const ORDERS_A_STEP: usize = 64;
+const ORDERS_PER_STEP: usize = 64;
 
 /// What the orders of erased users draw on one type and group, so that a recount still comes out.
 #[derive(Clone, PartialEq, Serialize, Deserialize)]
@@ -24,44 +26,56 @@ pub(crate) struct ErasedDraw {
 
 impl Record for ErasedDraw {}
 
+#[derive(Serialize, Deserialize)]
+pub(super) struct Erase {
+    pub user: Id,
+    pub job: Job,
+}
+
 enum Next {
     More,
     Cancel(Id),
     Nothing,
 }
 
-impl Turn {
-    pub(crate) async fn run_erasure(&mut self, user: &Id, job: &Job) -> Result<(), Error> {
+impl Command for Erase {
+    const NAME: &str = "erase";
+    type Reply = ();
+    type Handles = Features;
+
+    fn users(&self) -> Vec<Id> {
+        vec![self.user.clone()]
+    }
+
+    fn class(&self) -> Class {
+        Class::Prompt
+    }
+
+    async fn run(&self, features: &Features, context: &mut Context) -> Result<(), Error> {
+        let clock = context.clock().clone();
         loop {
-            let turn = &*self;
-            let step = |transaction: Transaction| async move { turn.erase_some(&transaction, user, job).await };
-            let (wallet, next) =
-                match self.node.store.transact_at_most_once(self.urgency().at(Priority::Cleanup), step).await {
-                    Err(StoreError::Unknown(_)) => {
-                        self.doubtful = vec![user.clone()];
-                        self.settle().await?;
-                        continue;
-                    }
-                    outcome => outcome?.ok_or_else(Error::moved)?,
-                };
-            self.learned.push((user.clone(), wallet));
-            match next {
+            let step = |writer, _| async { self.erase_some(writer, features, &clock).await.map(Ok) };
+            match context.write(Priority::Cleanup, &[()], step).await?.remove(0) {
                 Next::More => {}
-                Next::Cancel(order) => _ = self.run_order(user, &order, &OrderCommand::Cancel).await?,
+                Next::Cancel(order) => {
+                    _ = OrderStep::new(self.user.clone(), order, OrderCommand::Cancel).run(&(), context).await?
+                }
                 Next::Nothing => return Ok(()),
             }
         }
     }
+}
 
-    /// `None` if the shard has moved on.
+impl Erase {
     async fn erase_some(
         &self,
-        transaction: &Transaction,
-        user: &Id,
-        job: &Job,
-    ) -> Result<Option<(Arc<Wallet>, Next)>, StoreError> {
-        let Some(mut wallet) = self.read_own_wallet(transaction, user).await? else { return Ok(None) };
-        let page = transaction.range(&layout::orders_of(user), ORDERS_A_STEP).await?;
+        writer: WalletTransaction,
+        features: &Features,
+        clock: &Clock,
+    ) -> Result<Next, StoreError> {
+        let (Self { user, job }, transaction) = (self, &writer.transaction);
+        let mut wallet = writer.wallets(std::slice::from_ref(user)).await?.remove(0);
+        let page = transaction.range(&layout::orders_of(user), ORDERS_PER_STEP).await?;
         let (mut next, mut recount) = (if page.more { Next::More } else { Next::Nothing }, Recount::default());
         for (key, head) in page.pairs {
             if let Some((_, id)) = layout::parse_order(&key) {
@@ -76,21 +90,24 @@ impl Turn {
             transaction.clear_stored(key, &head);
         }
         keep_draws(transaction, recount).await?;
-        let now = self.node.clock.now();
-        transaction.clear_record(self.wallet_key(user));
+        let (now, listed_by) = (clock.now(), wallet.listed_by);
+        writer.delete(user);
         if !matches!(next, Next::Nothing) {
             Arc::make_mut(&mut wallet).raise_version(now);
-            transaction.save(self.wallet_key(user), &Stored(wallet.clone()));
-            return Ok(Some((wallet, next)));
+            writer.save(user, wallet, listed_by);
+            return Ok(next);
         }
         if transaction.get(&layout::job(job.id)).await?.is_none() {
-            let revision = Revision::new(Audited::Job, job.id, None, Some(serde_json::json!({"kind": job.kind})));
-            self.node.audit(transaction, &job.author, revision);
+            Revision::new(Audited::Job, job.id, None, Some(json!({"kind": ERASURE}))).record(
+                transaction,
+                &job.author,
+                now,
+            );
             transaction.save(layout::job(job.id), job);
         }
-        transaction.save(layout::profile(self.tenure.shard, user), &Owned(Profile::erased(now)));
-        transaction.append(&layout::erasure_queue(), encode(&Subject::User { id: user.clone(), at: now, job: job.id }));
-        Ok(Some((Arc::default(), next)))
+        features.read().iter().for_each(|feature| feature.begin(transaction, user, now));
+        Subject::User { id: user.clone(), at: now, job: job.id }.enqueue(transaction);
+        Ok(next)
     }
 }
 

@@ -1,23 +1,21 @@
-//! Takes the erasures that wait, and reads every shared list through once for all of them.
+//! Takes the erasures that wait, and reads every shared list through once for all of them, a page to a turn.
 
-use super::scrub::{Batch, Place};
-use super::{Subject, urgency};
-use crate::event::EVENTS;
-use crate::layout::Owned;
-use crate::statistics::Progress;
-use crate::{Error, Feed, Job, JobKind, JobStatus, Node, layout};
-use kupon_cluster::ShardId;
-use kupon_domain::{Id, trigger::Profile};
-use kupon_store::record::{Record, decode};
-use kupon_store::{Key, KeyRange, Page, Store, StoreError, Transaction, background, log::Cursor};
+use super::{ERASURE, UserData, lists::SharedList, waiting_subjects};
+use crate::erased::{Erased, Subject};
+use crate::job::{Job, JobStatus};
+use crate::{archive::ArchiveBatches, clock::Clock, error::Error, layout};
+use kupon_cluster::queue::{Next, Owner, Queue};
+use kupon_cluster::{Cluster, Failure};
+use kupon_store::record::Record;
+use kupon_store::{Key, KeyRange, Pairs, Store, StoreError, Transaction, Urgency, background, log::Cursor};
 use serde::{Deserialize, Serialize};
-use std::time::Duration;
+use std::{sync::Arc, time::Duration};
 use tokio::time::{Instant, sleep};
 
 const POLL_INTERVAL: Duration = Duration::from_millis(250);
-const SUBJECTS_A_PASS: usize = 200_000;
-const SUBJECTS_A_FINISH: usize = 32;
-const RECORDS_A_READ: usize = 2_000;
+const SUBJECTS_PER_PASS: usize = 200_000;
+const SUBJECTS_PER_FINISH: usize = 32;
+const RECORDS_PER_READ: usize = 2_000;
 const PROGRESS_INTERVAL: Duration = Duration::from_secs(5);
 /// For each second of reading, so that a steady trickle of erasures does not keep the store busy.
 const REST_FACTOR: u32 = 4;
@@ -27,175 +25,133 @@ const REST_MAX: Duration = Duration::from_secs(3_600);
 pub(crate) struct Pass {
     /// It is for the subjects up to this one.
     pub last: Cursor,
-    /// A position in `Place::ALL`, and the last key there that is done.
-    pub place: u8,
-    pub after: Key,
+    /// The first key that is not done. The list that has it is under way.
+    pub next: Key,
 }
 
 impl Record for Pass {}
 
-pub(crate) async fn sweep_forever(node: Node) {
-    loop {
-        let outcome =
-            if node.shards.get(ShardId(0)).is_some() { node.sweep_erased().await } else { Ok(Duration::ZERO) };
-        let busy =
-            outcome.inspect_err(|error| tracing::warn!(%error, "erasures wait")).unwrap_or(PROGRESS_INTERVAL / 10);
-        sleep((busy * REST_FACTOR).clamp(POLL_INTERVAL, REST_MAX)).await;
+pub(super) struct Sweeper {
+    pub store: Store,
+    pub clock: Clock,
+    pub cluster: Cluster,
+    pub archive: ArchiveBatches,
+    pub features: Vec<Arc<dyn UserData>>,
+    pub lists: Vec<Box<dyn SharedList>>,
+}
+
+pub(super) struct OpenPass {
+    pass: Pass,
+    /// A position in the lists.
+    list: usize,
+    subjects: Vec<(Cursor, Subject)>,
+    erased: Erased,
+    /// The time spent reading.
+    busy: Duration,
+    recorded_at: Instant,
+}
+
+impl Queue for Sweeper {
+    type Item = ();
+    type State = Option<OpenPass>;
+
+    const NAME: &str = "erasure";
+    const INTERVAL: Duration = POLL_INTERVAL;
+    const TURNS_AT_ONCE: usize = 1;
+
+    async fn list(&self) -> Result<Vec<(Owner, ())>, Failure> {
+        Ok(Vec::from_iter(self.cluster.is_coordinator().then(Default::default)))
+    }
+
+    async fn work(&self, (): &(), state: &mut Option<OpenPass>) -> Result<Next, Failure> {
+        let Some(open) = state else {
+            *state = self.open().await?;
+            return Ok(Next::now_if(state.is_some()));
+        };
+        if open.list < self.lists.len() {
+            return Ok(if self.scrub_page(open).await? { Next::Now } else { Next::Later });
+        }
+        for subjects in open.subjects.chunks(SUBJECTS_PER_FINISH) {
+            self.store.transact(Urgency::cleanup(), |transaction| self.finish(transaction, subjects)).await?;
+        }
+        Ok(Next::After(state.take().map_or(Duration::ZERO, |open| (open.busy * REST_FACTOR).min(REST_MAX))))
     }
 }
 
-impl Node {
-    /// The oldest first, and at least `count` if there are so many.
-    async fn waiting_subjects(&self, count: usize) -> Result<Vec<(Cursor, Subject)>, StoreError> {
-        let (mut rest, mut subjects) = (Some(KeyRange::extending(&layout::erasure_queue())), Vec::new());
-        while let Some(range) = rest.as_ref().filter(|_| subjects.len() < count) {
-            let read = |transaction: Transaction| async move { transaction.range(range, RECORDS_A_READ).await };
-            let page = self.store.transact(urgency(), read).await?;
-            for (key, value) in &page.pairs {
-                subjects.push((Cursor::of(key), decode(value)?));
-            }
-            rest = page.rest_of(range);
-        }
-        Ok(subjects)
-    }
-
-    /// Shared lists may still name them.
-    pub(crate) async fn users_being_erased(&self) -> Result<Vec<Id>, StoreError> {
-        let subjects = self.waiting_subjects(usize::MAX).await?.into_iter();
-        Ok(subjects.filter_map(|(_, it)| if let Subject::User { id, .. } = it { Some(id) } else { None }).collect())
-    }
-
-    /// Returns the time that it spent reading.
-    async fn sweep_erased(&self) -> Result<Duration, Error> {
-        let mut subjects = self.waiting_subjects(SUBJECTS_A_PASS).await?;
-        let (Some(&(first, _)), Some(&(last, _))) = (subjects.first(), subjects.last()) else {
-            return Ok(Duration::ZERO);
-        };
-        let look = |transaction: Transaction| async move { transaction.load::<Pass>(&layout::erasure_pass()).await };
-        let begun = self.store.transact(urgency(), look).await?.filter(|pass| first <= pass.last);
-        let pass = begun.unwrap_or(Pass { last, place: 0, after: Vec::new() });
+impl Sweeper {
+    /// `None` if no erasure waits. It returns only once the followers are past the erasures.
+    async fn open(&self) -> Result<Option<OpenPass>, Error> {
+        let mut subjects = waiting_subjects(&self.store, SUBJECTS_PER_PASS).await?;
+        let (Some(&(first, _)), Some(&(last, _))) = (subjects.first(), subjects.last()) else { return Ok(None) };
+        let begun =
+            self.store.load::<Pass>(Urgency::cleanup(), &layout::erasure_pass()).await?.filter(|it| first <= it.last);
+        let begun =
+            begun.and_then(|pass| Some((self.lists.iter().position(|it| it.range().contains(&pass.next))?, pass)));
+        let (list, pass) = begun.unwrap_or((0, Pass { last, next: self.lists[0].range().begin }));
         subjects.retain(|(cursor, _)| *cursor <= pass.last);
-        while !self.have_readers_passed(pass.last).await? {
-            sleep(POLL_INTERVAL / 2).await;
+        for feature in &self.features {
+            let has_read = |transaction: Transaction| async move { feature.has_read(&transaction, pass.last).await };
+            while !self.store.transact(Urgency::cleanup(), has_read).await? {
+                sleep(POLL_INTERVAL / 2).await;
+            }
         }
-        let batch = Batch::new(&subjects, &*self.current_rules().await?)?;
-        let busy = self.go_through(&batch, pass).await?;
-        for subjects in subjects.chunks(SUBJECTS_A_FINISH) {
-            self.store.transact(urgency(), |transaction| self.finish_erasures(transaction, subjects)).await?;
-        }
-        Ok(busy)
+        let (erased, busy, recorded_at) = (Erased::new(&subjects)?, Duration::ZERO, Instant::now());
+        Ok(Some(OpenPass { pass, list, subjects, erased, busy, recorded_at }))
     }
 
-    async fn finish_erasures(
-        &self,
-        transaction: Transaction,
-        subjects: &[(Cursor, Subject)],
-    ) -> Result<(), StoreError> {
+    /// False if a record of the page is still in use.
+    async fn scrub_page(&self, open: &mut OpenPass) -> Result<bool, Error> {
+        let (list, erased, started) = (&*self.lists[open.list], &open.erased, Instant::now());
+        let (store, _deleting) = match list.is_in_archive() {
+            true => (self.archive.check().await?, Some(self.archive.deleting.lock().await)),
+            false => (Some(&self.store), None),
+        };
+        let scrub = |transaction: Transaction, mut pairs: Pairs| async move {
+            pairs.retain(|(key, value)| (background::step(), list.may_name(erased, key, value)).1);
+            // Read again, so that the transaction conflicts with whoever moves or deletes them.
+            transaction.get_many(&Vec::from_iter(pairs.iter().map(|(key, _)| key.clone()))).await?;
+            let mut is_whole = true;
+            for (key, value) in &pairs {
+                is_whole &= list.scrub(&transaction, erased, key, value).await?;
+            }
+            Ok(is_whole)
+        };
+        let (mut is_whole, mut next) = (true, None);
+        if let Some(store) = store {
+            let mut scan = store.scan(
+                KeyRange { begin: open.pass.next.clone(), ..list.range() },
+                RECORDS_PER_READ,
+                Urgency::cleanup,
+            );
+            is_whole = scan.next_with(scrub).await? != Some(false);
+            next = scan.rest().map(|rest| rest.begin.clone());
+        }
+        open.busy += started.elapsed();
+        if is_whole {
+            open.list += usize::from(next.is_none());
+            open.pass.next = next.or_else(|| Some(self.lists.get(open.list)?.range().begin)).unwrap_or_default();
+        }
+        if open.recorded_at.elapsed() > PROGRESS_INTERVAL && open.list < self.lists.len() {
+            let pass = &open.pass;
+            self.store.write(Urgency::cleanup(), &|transaction| transaction.save(layout::erasure_pass(), pass)).await?;
+            open.recorded_at = Instant::now();
+        }
+        Ok(is_whole)
+    }
+
+    async fn finish(&self, transaction: Transaction, subjects: &[(Cursor, Subject)]) -> Result<(), StoreError> {
         for (cursor, subject) in subjects {
             transaction.clear(cursor.under(&layout::erasure_queue()));
             let Subject::User { id, at, job } = subject else { continue };
-            let (job_key, profile_key) = (layout::job(*job), layout::profile(self.cluster.shard_of(id), id));
-            let (job, profile) = futures::try_join!(
-                transaction.load::<Job>(&job_key),
-                transaction.load::<Owned<Profile>>(&profile_key)
-            )?;
-            if let Some(job) = job.filter(|job| job.kind == JobKind::Erasure) {
+            if let Some(job) = transaction.load::<Job>(&layout::job(*job)).await?.filter(|job| *job.kind == *ERASURE) {
                 job.expire(&transaction, self.clock.now());
-                transaction.save(job_key, &Job { status: JobStatus::Done, ..job });
+                transaction.save(layout::job(job.id), &Job { status: JobStatus::Done, ..job });
             }
-            match profile.filter(|Owned(profile)| profile.erased_at == Some(*at)) {
-                Some(Owned(profile)) if profile == Profile::erased(*at) => transaction.clear(profile_key),
-                Some(mut profile) => {
-                    profile.0.erased_at = None;
-                    transaction.save(profile_key, &profile);
-                }
-                None => {}
+            for feature in &self.features {
+                feature.finish(&transaction, id, *at).await?;
             }
         }
         transaction.clear(layout::erasure_pass());
         Ok(())
-    }
-
-    /// Until then they may copy a user from a log to a list that the pass has left behind.
-    async fn have_readers_passed(&self, last: Cursor) -> Result<bool, StoreError> {
-        let look = |transaction: Transaction| async move {
-            let digest = transaction.load::<Progress>(&layout::digest_progress()).await?.unwrap_or_default();
-            let mut have_passed = EVENTS.is_read_through(&transaction, digest.cursor, last).await?;
-            for feed in Feed::ALL {
-                have_passed &= self.has_relayed(&transaction, feed, last).await?;
-            }
-            Ok(have_passed)
-        };
-        self.store.transact(urgency(), look).await
-    }
-
-    async fn go_through(&self, batch: &Batch, mut pass: Pass) -> Result<Duration, Error> {
-        let (mut busy, mut recorded, mut limit) = (Duration::ZERO, Instant::now(), RECORDS_A_READ);
-        while let Some(&place) = Place::ALL.get(usize::from(pass.place)) {
-            self.shards.get(ShardId(0)).ok_or_else(Error::moved)?;
-            let (range, started) = (place.range().after(&pass.after), Instant::now());
-            let page = match place {
-                Place::Archive => match self.check_archive().await? {
-                    Some(archive) => {
-                        let _deleting = self.archive.deleting.lock().await;
-                        self.scrub_page(archive, batch, place, (&range, limit)).await
-                    }
-                    None => Ok(Some(Page::default())),
-                },
-                _ => self.scrub_page(&self.store, batch, place, (&range, limit)).await,
-            };
-            // A record may bring along far more than its own size.
-            let page = match page {
-                Err(StoreError::Conflict | StoreError::TooLarge(_) | StoreError::Unavailable(_)) if limit > 1 => {
-                    limit = limit.div_ceil(16);
-                    continue;
-                }
-                page => page?,
-            };
-            (busy, limit) = (busy + started.elapsed(), RECORDS_A_READ.min(2 * limit));
-            match page.map(|mut page| page.pairs.pop().filter(|_| page.more)) {
-                Some(Some((last, _))) => pass.after = last,
-                Some(None) => (pass.place, pass.after) = (pass.place + 1, Vec::new()),
-                None => sleep(POLL_INTERVAL).await,
-            }
-            if recorded.elapsed() > PROGRESS_INTERVAL {
-                let record = |transaction: Transaction| {
-                    transaction.save(layout::erasure_pass(), &pass);
-                    async { Ok(()) }
-                };
-                self.store.transact(urgency(), record).await?;
-                recorded = Instant::now();
-            }
-        }
-        Ok(busy)
-    }
-
-    /// `None` if a record in it is still in use.
-    async fn scrub_page(
-        &self,
-        store: &Store,
-        batch: &Batch,
-        place: Place,
-        (range, limit): (&KeyRange, usize),
-    ) -> Result<Option<Page>, StoreError> {
-        let mut limit = 2 * limit;
-        let scrub = |transaction: Transaction| {
-            limit = limit.div_ceil(2);
-            async move {
-                let (page, mut is_whole) = (transaction.snapshot().range(range, limit).await?, true);
-                let mut suspects = Vec::new();
-                for (key, value) in &page.pairs {
-                    background::step();
-                    suspects.extend(batch.may_be_in(place, key, value).then_some((key, value)));
-                }
-                // Read again, so that the transaction conflicts with whoever moves or deletes them.
-                transaction.get_many(&Vec::from_iter(suspects.iter().map(|(key, _)| Key::clone(key)))).await?;
-                for (key, value) in suspects {
-                    is_whole &= self.scrub(&transaction, batch, place, key, value).await?;
-                }
-                Ok(is_whole.then_some(page))
-            }
-        };
-        store.transact(urgency(), scrub).await
     }
 }

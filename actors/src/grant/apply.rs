@@ -1,23 +1,23 @@
 //! A batch of grants, inside its shard.
 
-use super::{GrantBatch, GrantItem, Wanted};
-use crate::Error;
-use crate::archive::file_users;
+use super::{GrantItem, Wanted};
 use crate::event::{EVENTS, Event};
-use crate::layout::{self, Stored};
-use crate::shard::Turn;
-use crate::terms::Types;
+use crate::shard::{Class, Command, Context, WalletTransaction};
+use crate::{Error, archive::ArchiveBatches, layout, terms::Types};
 use foldhash::HashMap;
-use kupon_domain::coupon_type::TypeNumber;
+use futures::future::try_join_all;
 use kupon_domain::wallet::{Coupon, GrantId, Wallet};
-use kupon_domain::{Id, Timestamp};
-use kupon_store::record::Record;
-use kupon_store::{Key, Priority, StoreError, Transaction, background};
+use kupon_domain::{Id, Timestamp, coupon_type::TypeNumber};
+use kupon_store::{Key, Priority, StoreError, Transaction, background, record::Record};
 use serde::{Deserialize, Serialize};
 use std::sync::Arc;
 
-const WALLETS_A_READ: usize = 128;
-const TRANSACTION_BYTES_AIM: usize = 1 << 20;
+#[derive(Serialize, Deserialize)]
+pub(super) struct Grant {
+    pub grant: GrantId,
+    /// Sorted by user.
+    pub items: Vec<GrantItem>,
+}
 
 /// The lines of one import that name the same user and type, where `per_user` is above 1. Or the messages of a
 /// stream that gave one, whatever `per_user` is, since it may be raised before they come again.
@@ -25,9 +25,6 @@ const TRANSACTION_BYTES_AIM: usize = 1 << 20;
 pub(crate) struct Tally(pub Vec<u64>);
 
 impl Record for Tally {}
-
-/// The wallets, and what the grant has given for each item.
-type Served = (Vec<(Id, Arc<Wallet>)>, Vec<Option<u32>>);
 
 /// One transaction's share of a batch.
 struct Round<'a> {
@@ -37,98 +34,76 @@ struct Round<'a> {
     now: Timestamp,
     given: Vec<Option<u32>>,
     issued: Vec<(Id, Vec<(TypeNumber, u32)>)>,
-    /// The users whose first end has come forward, each with it.
-    expiring: Vec<(Timestamp, Id)>,
+
     /// Read ahead for the items being served.
     tallies: HashMap<Key, Tally>,
 }
 
-impl Turn {
-    pub(crate) async fn run_grant(&mut self, batch: &GrantBatch) -> Result<Vec<Option<u32>>, Error> {
-        let by_user: Vec<_> = batch.by_user().collect();
-        let (mut rest, mut given) = (by_user.as_slice(), Vec::new());
-        while !rest.is_empty() {
-            let (turn, mut users_max) = (&*self, rest.len());
-            let write = |transaction: Transaction| {
-                // Each retry takes fewer, so that a store too slow or shaky for a whole batch still gets through it.
-                let users = &rest[..users_max];
-                users_max = users_max.div_ceil(2);
-                async move { turn.write_round(&transaction, batch.grant, users).await }
-            };
-            match self.node.store.transact_at_most_once(self.urgency().at(Priority::BulkUnderWay), write).await {
-                Ok(Err(error)) => return Err(error),
-                Ok(Ok((wallets, counts))) => {
-                    rest = &rest[wallets.len()..];
-                    self.learned.extend(wallets);
-                    given.extend(counts);
-                }
-                // Going on settles it: each of these wallets is written again, or found to be written.
-                Err(StoreError::Unknown(_)) if self.doubtful.is_empty() => {
-                    self.doubtful = rest.iter().map(|items| items[0].user.clone()).collect();
-                }
-                Err(StoreError::Unknown(_)) => {}
-                Err(error) => return Err(error.into()),
-            }
-        }
-        self.doubtful.clear();
-        Ok(given)
+impl Command for Grant {
+    const NAME: &str = "grant";
+    /// By item: the coupons that this grant has given, or `None` if the wallet is full.
+    type Reply = Vec<Option<u32>>;
+    type Handles = ArchiveBatches;
+
+    fn users(&self) -> Vec<Id> {
+        self.by_user().map(|items| items[0].user.clone()).collect()
     }
 
-    /// Serves the first of `by_user`, as many as fit. With an inner error, nothing is written.
-    async fn write_round(
+    fn class(&self) -> Class {
+        Class::Bulk
+    }
+
+    async fn run(&self, archive: &ArchiveBatches, context: &mut Context) -> Result<Self::Reply, Error> {
+        let (by_user, terms, clock) =
+            (Vec::from_iter(self.by_user()), context.terms().clone(), context.clock().clone());
+        let write = |wallets, by_user| self.write(wallets, by_user, archive, terms.types(), clock.now());
+        Ok(context.write(Priority::BulkUnderWay, &by_user, write).await?.concat())
+    }
+}
+
+impl Grant {
+    fn by_user(&self) -> impl Iterator<Item = &[GrantItem]> {
+        self.items.chunk_by(|a, b| a.user == b.user)
+    }
+
+    async fn write(
         &self,
-        transaction: &Transaction,
-        grant: GrantId,
+        writer: WalletTransaction,
         by_user: &[&[GrantItem]],
-    ) -> Result<Result<Served, Error>, StoreError> {
-        if !self.is_current(transaction).await? {
-            return Ok(Err(Error::moved()));
-        }
-        let (types, now) = (self.node.terms.types(), self.node.clock.now());
-        let (given, issued, expiring, tallies) = Default::default();
-        let mut round = Round { transaction, types, grant, now, given, issued, expiring, tallies };
-        let (mut served, mut bytes) = (Vec::new(), 0);
-        let by_user = &by_user[..by_user.len().min(WALLETS_A_READ)];
+        archive: &ArchiveBatches,
+        types: Arc<Types>,
+        now: Timestamp,
+    ) -> Result<Result<Vec<Option<u32>>, Error>, StoreError> {
+        let (transaction, grant, (given, issued, tallies)) = (&writer.transaction, self.grant, Default::default());
+        let mut round = Round { transaction, types, grant, now, given, issued, tallies };
         let users: Vec<_> = by_user.iter().map(|items| items[0].user.clone()).collect();
-        let (wallets, ()) = futures::try_join!(self.read_wallets(transaction, &users), round.read_tallies(by_user))?;
-        let archived = match self.read_archived(&round.types, by_user, &wallets).await {
-            Ok(archived) => archived,
+        let (wallets, ()) = futures::try_join!(writer.wallets(&users), round.read_tallies(by_user))?;
+        // Few users have an archive that may hold coupons of the types that they are to be given.
+        let mut reads = Vec::new();
+        for (items, wallet) in by_user.iter().zip(&wallets).filter(|(_, wallet)| wallet.archived.is_some()) {
+            let (user, entries) = (
+                &items[0].user,
+                Vec::from_iter(items.iter().filter_map(|it| round.types.get(it.type_number).cloned())),
+            );
+            reads.push(
+                async move { archive.among(user, wallet, &entries).await.map(|coupons| (user.clone(), coupons)) },
+            );
+        }
+        let archived = match try_join_all(reads).await {
+            Ok(archived) => HashMap::from_iter(archived),
             Err(error) => return Ok(Err(error)),
         };
-        for ((user, items), mut wallet) in users.into_iter().zip(by_user).zip(wallets) {
+        for ((user, items), mut wallet) in users.iter().zip(by_user).zip(wallets) {
             background::step();
-            if round.serve(items, Arc::make_mut(&mut wallet), archived.get(&user).map_or(&[], Vec::as_slice)) {
-                transaction.save(self.wallet_key(&user), &Stored(wallet.clone()));
-            }
-            bytes += wallet.heap_bytes();
-            served.push((user, wallet));
-            if bytes >= TRANSACTION_BYTES_AIM {
-                break;
+            let listed_by = wallet.listed_by;
+            if round.serve(items, Arc::make_mut(&mut wallet), archived.get(user).map_or(&[], Vec::as_slice)) {
+                writer.save(user, wallet, listed_by);
             }
         }
-        file_users(transaction, self.tenure.shard, round.expiring);
         if !round.issued.is_empty() {
             EVENTS.append(transaction, now.millis(), vec![Event::Issued { grant, coupons: round.issued }]);
         }
-        Ok(Ok((served, round.given)))
-    }
-
-    /// By user, for the few whose archive may hold coupons of the types that they are to be given.
-    async fn read_archived(
-        &self,
-        types: &Types,
-        by_user: &[&[GrantItem]],
-        wallets: &[Arc<Wallet>],
-    ) -> Result<HashMap<Id, Vec<Coupon>>, Error> {
-        let mut reads = Vec::new();
-        for (items, wallet) in by_user.iter().zip(wallets).filter(|(_, wallet)| wallet.archived.is_some()) {
-            let (user, entries) =
-                (&items[0].user, Vec::from_iter(items.iter().filter_map(|it| types.get(it.type_number))));
-            reads.push(async move {
-                Ok((user.clone(), self.node.archived_among(user, wallet, entries.into_iter()).await?))
-            });
-        }
-        futures::future::try_join_all(reads).await.map(HashMap::from_iter)
+        Ok(Ok(round.given))
     }
 }
 
@@ -148,7 +123,7 @@ impl Round<'_> {
 
     /// Says whether the wallet changed.
     fn serve(&mut self, items: &[GrantItem], wallet: &mut Wallet, archived: &[Coupon]) -> bool {
-        let (mut issued, listed_by) = (Vec::with_capacity(items.len()), wallet.listed_by);
+        let mut issued = Vec::with_capacity(items.len());
         for item in items {
             let owned = wallet
                 .of_type(item.type_number)
@@ -173,8 +148,7 @@ impl Round<'_> {
         if issued.is_empty() {
             return false;
         }
-        self.expiring
-            .extend(wallet.listed_by.filter(|&due| Some(due) != listed_by).map(|due| (due, items[0].user.clone())));
+
         self.issued.push((items[0].user.clone(), issued));
         wallet.raise_version(self.now);
         true

@@ -1,18 +1,16 @@
 //! Dry runs: what a grant would give, and the most that this could cost. No wallet changes.
 
-use super::{GrantItem, Wanted};
+use super::{GrantItem, Grants, Wanted};
 use crate::layout::{self, Stored};
-use crate::node::{BULK_PATIENCE, PATIENCE};
-use crate::{Error, Group, Node, batches};
+use crate::{Error, terms::Group};
 use foldhash::HashMap;
-use kupon_domain::coupon_type::TypeNumber;
 use kupon_domain::wallet::{Coupon, GrantId, Wallet};
-use kupon_domain::{Currency, Id, cost, group::Headroom};
-use kupon_store::{Transaction, background, record::Record};
+use kupon_domain::{Currency, Id, cost, coupon_type::TypeNumber, group::Headroom};
+use kupon_store::{BULK_TIMEOUT, TIMEOUT, Transaction, background, batches, record::Record};
 use serde::{Deserialize, Serialize};
 use std::collections::{BTreeMap, BTreeSet};
 
-const USERS_A_READ: usize = 512;
+const USERS_PER_READ: usize = 512;
 
 pub struct Forecast {
     /// Those who are named, each once.
@@ -28,21 +26,21 @@ pub(crate) struct Rehearsed(pub Vec<(u64, TypeNumber, bool)>);
 
 impl Record for Rehearsed {}
 
-/// As `Node::grant` returns it, and the users who are named for the first time.
+/// As `Grants::grant` returns it, and the users who are named for the first time.
 pub(crate) type Rehearsal = (Vec<(GrantItem, Option<u32>)>, u64);
 
-impl Node {
+impl Grants {
     /// For the items of a file, it keeps notes under the job. Doing those of one part again gives the same.
-    pub(crate) async fn rehearse_grant(&self, grant: GrantId, mut items: Vec<GrantItem>) -> Result<Rehearsal, Error> {
+    pub(crate) async fn rehearse(&self, grant: GrantId, mut items: Vec<GrantItem>) -> Result<Rehearsal, Error> {
         items.sort_by(|a, b| a.user.cmp(&b.user));
         let (mut given, mut new_users) = (Vec::with_capacity(items.len()), 0);
-        for by_user in Vec::from_iter(items.chunk_by(|a, b| a.user == b.user)).chunks(USERS_A_READ) {
+        for by_user in Vec::from_iter(items.chunk_by(|a, b| a.user == b.user)).chunks(USERS_PER_READ) {
             let users = || by_user.iter().map(|items| &items[0].user);
-            let wallet_keys = Vec::from_iter(users().map(|user| layout::wallet(self.cluster.shard_of(user), user)));
+            let wallet_keys = Vec::from_iter(users().map(|user| self.wallets.key(user)));
             let note_keys = Vec::from_iter(users().map(|user| layout::job_notes(grant, user)));
             let (wallets, notes) = futures::try_join!(
-                batches::read::<Stored<Wallet>>(&self.store, &wallet_keys, BULK_PATIENCE),
-                batches::read::<Rehearsed>(&self.store, &note_keys, BULK_PATIENCE),
+                batches::read::<Stored<Wallet>>(&self.store, &wallet_keys, BULK_TIMEOUT),
+                batches::read::<Rehearsed>(&self.store, &note_keys, BULK_TIMEOUT),
             )?;
             let mut changed = Vec::new();
             for (((items, wallet), notes), key) in by_user.iter().zip(wallets).zip(notes).zip(note_keys) {
@@ -72,8 +70,8 @@ impl Node {
         Rehearsed(notes): &mut Rehearsed,
     ) -> Result<Vec<Option<u32>>, Error> {
         let (types, now) = (self.terms.types(), self.clock.now());
-        let entries = Vec::from_iter(items.iter().filter_map(|item| types.get(item.type_number)));
-        let archived = self.archived_among(&items[0].user, wallet, entries.into_iter()).await?;
+        let entries = Vec::from_iter(items.iter().filter_map(|item| types.get(item.type_number).cloned()));
+        let archived = self.archive.among(&items[0].user, wallet, &entries).await?;
         let mut added = notes.iter().filter(|(.., gives)| *gives).count() as u32;
         let rehearse = |item: &GrantItem| {
             let is_of_type = |coupon: &&Coupon| coupon.type_number == item.type_number;
@@ -98,13 +96,13 @@ impl Node {
     }
 
     /// By the terms and the groups as they are now.
-    pub(crate) async fn forecast(&self, users: u64, coupons: &[(TypeNumber, u64)]) -> Result<Forecast, Error> {
+    pub async fn forecast(&self, users: u64, coupons: &[(TypeNumber, u64)]) -> Result<Forecast, Error> {
         self.terms.catch_up().await?;
         let types = self.terms.types();
         let coupons = Vec::from_iter(coupons.iter().filter_map(|&(it, count)| Some((&types.get(it)?.terms, count))));
         let ids = BTreeSet::from_iter(coupons.iter().filter_map(|(terms, _)| terms.group()));
         let keys = Vec::from_iter(ids.into_iter().map(|id| layout::group(id)));
-        let groups = batches::read::<Group>(&self.store, &keys, PATIENCE).await?.into_iter().flatten();
+        let groups = batches::read::<Group>(&self.store, &keys, TIMEOUT).await?.into_iter().flatten();
         let headrooms: HashMap<Id, Headroom> = groups.map(|group| (group.id.clone(), group.headroom())).collect();
         let headroom_of = |id: &Id| headrooms.get(id).copied().unwrap_or(Headroom::UNLIMITED);
         let count = coupons.iter().map(|(_, count)| count).sum();

@@ -1,13 +1,9 @@
 //! Issuing one type to a list of users while the caller waits.
 
-use super::{Forecast, GrantItem, Wanted, wallet_full};
-use crate::node::PATIENCE;
-use crate::{Conflict, Error, Node, layout};
-use kupon_domain::limits::ISSUE_USERS_MAX;
-use kupon_domain::wallet::GrantId;
-use kupon_domain::{Id, Invalid};
+use super::{Forecast, GrantItem, Grants, Wanted, wallet_full};
+use crate::{Conflict, Error, layout};
+use kupon_domain::{Digest, Id, Invalid, limits::ISSUE_USERS_MAX, wallet::GrantId};
 use kupon_store::{Transaction, Urgency, trash};
-use sha2::{Digest, Sha256};
 use std::time::Duration;
 
 /// After this a key may come back with other users. A repeat of the same request is harmless for good.
@@ -24,12 +20,7 @@ pub struct Issued {
     pub forecast: Option<Forecast>,
 }
 
-pub(crate) fn digest<const N: usize>(value: &impl serde::Serialize) -> [u8; N] {
-    let hash = Sha256::digest(postcard::to_stdvec(value).unwrap_or_default());
-    std::array::from_fn(|index| hash[index])
-}
-
-impl Node {
+impl Grants {
     /// A user who is listed twice asks for two coupons.
     pub async fn issue(
         &self,
@@ -39,12 +30,14 @@ impl Node {
         is_dry_run: bool,
     ) -> Result<Issued, Error> {
         Invalid::check_count("user_ids", users.len(), ISSUE_USERS_MAX, "users an issue request")?;
-        let entry = self.coupon_type(type_id).await?;
+        let entry = self.terms.coupon_type(type_id).await?;
         users.sort_unstable();
         let (type_number, per_user) = (entry.number, entry.terms.per_user());
         let grant = match idempotency_key {
-            Some(key) if is_dry_run => GrantId(digest(&(type_id, key))),
-            Some(key) => self.claim_key(GrantId(digest(&(type_id, key))), digest(&users)).await?,
+            Some(key) if is_dry_run => GrantId(Digest::of(&(type_id, key)).sha256()),
+            Some(key) => {
+                self.claim_key(GrantId(Digest::of(&(type_id, key)).sha256()), Digest::of(&users).sha256()).await?
+            }
             None if per_user == 1 || is_dry_run => GrantId(rand::random()),
             None => {
                 return Err(Invalid::value("Idempotency-Key", "this header is required, as per_user is above 1").into());
@@ -57,9 +50,9 @@ impl Node {
             wanted: Wanted::Count(same.len() as u32),
         });
         let mut outcome = Issued::default();
-        let (node, items) = (self.clone(), items.collect());
+        let (grants, items) = (self.clone(), items.collect());
         let (given, named) = match is_dry_run {
-            true => self.take_in_bulk(async move { node.rehearse_grant(grant, items).await }).await?,
+            true => self.bulk.run(async move { grants.rehearse(grant, items).await }).await?,
             false => (self.grant(grant, items).await?, 0),
         };
         for (item, given) in given {
@@ -93,7 +86,7 @@ impl Node {
             }
             Ok(earlier.is_none_or(|earlier| earlier == digest))
         };
-        if self.store.transact(Urgency::within(PATIENCE), claim).await? {
+        if self.store.transact(Urgency::request(), claim).await? {
             return Ok(grant);
         }
         Err(Error::Conflict(

@@ -10,26 +10,18 @@ mod withdraw;
 
 pub use forecast::Forecast;
 pub use issue::Issued;
-pub(crate) use issue::digest;
-pub(crate) use withdraw::Withdrawal;
+
+pub use withdraw::Withdrawal;
 #[cfg(test)]
 pub(crate) use {apply::Tally, forecast::Rehearsed};
 
-use crate::call::{Call, Reply};
-use crate::node::BULK_PATIENCE;
-use crate::shard::Task;
-use crate::{Error, Node};
-use futures::{StreamExt, TryStreamExt, stream};
-use kupon_domain::coupon_type::TypeNumber;
-use kupon_domain::limits::WALLET_LIVE_COUPONS_MAX;
-use kupon_domain::{Id, wallet::GrantId};
+use crate::archive::{Archive, ArchiveBatches};
+use crate::shard::{Mailbox, Shards};
+use crate::{Error, bulk::BulkRequests, clock::Clock, terms::Terms, wallets::Wallets};
+use kupon_domain::{Id, coupon_type::TypeNumber, limits::WALLET_LIVE_COUPONS_MAX, wallet::GrantId};
+use kupon_store::Store;
 use serde::{Deserialize, Serialize};
-use std::sync::Arc;
 
-/// Few, since a checkout of any of them waits for the batch.
-const BATCH_USERS_MAX: usize = 128;
-/// So many fit in one log entry, whatever their users' ids.
-const BATCH_ITEMS_MAX: usize = 2_048;
 const BATCHES_AT_ONCE: usize = 8;
 
 #[derive(Debug, Clone, Serialize, Deserialize)]
@@ -50,52 +42,58 @@ pub(crate) enum Wanted {
     Message(u64),
 }
 
-#[derive(Debug, Serialize, Deserialize)]
-pub(crate) struct GrantBatch {
-    grant: GrantId,
-    /// Sorted by user.
-    items: Vec<GrantItem>,
-}
-
-impl GrantBatch {
-    pub fn by_user(&self) -> impl Iterator<Item = &[GrantItem]> {
-        self.items.chunk_by(|a, b| a.user == b.user)
-    }
-}
-
-pub(crate) fn wallet_full(user: &Id) -> String {
+pub fn wallet_full(user: &Id) -> String {
     format!("user {user:?} has no room: the limit is {WALLET_LIVE_COUPONS_MAX} live coupons a user")
 }
 
-impl Node {
+#[derive(Clone)]
+pub struct Grants {
+    store: Store,
+    clock: Clock,
+    pub(crate) terms: Terms,
+    wallets: Wallets,
+    archive: ArchiveBatches,
+    bulk: BulkRequests,
+    grants: Mailbox<apply::Grant>,
+    withdrawals: Mailbox<withdraw::Withdraw>,
+}
+
+impl Grants {
+    pub(crate) fn new(
+        store: &Store,
+        clock: &Clock,
+        terms: &Terms,
+        shards: &Shards,
+        wallets: &Wallets,
+        archive: &Archive,
+        bulk: &BulkRequests,
+    ) -> Self {
+        Self {
+            store: store.clone(),
+            clock: clock.clone(),
+            terms: terms.clone(),
+            wallets: wallets.clone(),
+            archive: archive.batches.clone(),
+            bulk: bulk.clone(),
+            grants: shards.register(archive.batches.clone()),
+            withdrawals: shards.register(()),
+        }
+    }
+
     /// Returns each item with the coupons that the grant has given for it, or `None` if the wallet is full.
     pub(crate) async fn grant(
         &self,
         grant: GrantId,
         items: Vec<GrantItem>,
     ) -> Result<Vec<(GrantItem, Option<u32>)>, Error> {
-        let mut by_shard = vec![Vec::new(); self.cluster.shard_count().into()];
-        items.into_iter().for_each(|item| by_shard[self.cluster.shard_of(&item.user).index()].push(item));
-        let shards = stream::iter(by_shard.into_iter().filter(|items| !items.is_empty()));
-        shards.map(|items| self.grant_in_shard(grant, items)).buffer_unordered(BATCHES_AT_ONCE).try_concat().await
+        let command = |items: &[GrantItem]| apply::Grant { grant, items: items.to_vec() };
+        let batches = self.grants.send_batches(items, |item| &item.user, BATCHES_AT_ONCE, command).await?;
+        Ok(batches.into_iter().flat_map(|(items, given)| items.into_iter().zip(given)).collect())
     }
 
-    async fn grant_in_shard(
-        &self,
-        grant: GrantId,
-        mut items: Vec<GrantItem>,
-    ) -> Result<Vec<(GrantItem, Option<u32>)>, Error> {
-        items.sort_by(|a, b| a.user.cmp(&b.user));
-        let (shard, mut given) = (self.cluster.shard_of(&items[0].user), Vec::with_capacity(items.len()));
-        while given.len() < items.len() {
-            let rest = &items[given.len()..items.len().min(given.len() + BATCH_ITEMS_MAX)];
-            let count = rest.chunk_by(|a, b| a.user == b.user).take(BATCH_USERS_MAX).map(<[_]>::len).sum();
-            let task = Task::Grant(Arc::new(GrantBatch { grant, items: rest[..count].to_vec() }));
-            match self.route(shard, Call::Shard(shard, task), BULK_PATIENCE).await? {
-                Reply::Granted(counts) if counts.len() == count => given.extend(counts),
-                other => return Err(other.unexpected()),
-            }
-        }
-        Ok(items.into_iter().zip(given).collect())
+    pub(crate) async fn withdraw(&self, withdrawal: Withdrawal, users: Vec<Id>) -> Result<(), Error> {
+        let command =
+            |users: &[Id]| withdraw::Withdraw(withdrawal, users.chunk_by(Id::eq).map(|it| it[0].clone()).collect());
+        self.withdrawals.send_batches(users, |user| user, BATCHES_AT_ONCE, command).await.map(drop)
     }
 }

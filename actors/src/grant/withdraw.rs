@@ -1,19 +1,14 @@
 //! Takes unused coupons out of wallets, in batches a shard.
 
-use super::{BATCH_USERS_MAX, BATCHES_AT_ONCE};
-use crate::call::{Call, Reply};
-use crate::layout::{self, Stored};
-use crate::node::BULK_PATIENCE;
-use crate::shard::{Task, Turn};
-use crate::{Error, Node};
-use futures::{StreamExt, TryStreamExt, stream};
+use crate::shard::{Class, Command, Context, LONG_WALLET_BYTES, WalletTransaction};
+use crate::{Error, layout};
 use kupon_domain::{Id, coupon_type::TypeNumber, wallet::GrantId};
-use kupon_store::{Priority, StoreError, Transaction, VALUE_BYTES_MAX};
+use kupon_store::{Priority, StoreError};
 use serde::{Deserialize, Serialize};
 use std::sync::Arc;
 
 #[derive(Debug, Clone, Copy, Serialize, Deserialize)]
-pub(crate) struct Withdrawal {
+pub struct Withdrawal {
     /// The job that counts them.
     pub job: GrantId,
     pub type_number: TypeNumber,
@@ -21,56 +16,41 @@ pub(crate) struct Withdrawal {
     pub grant: Option<GrantId>,
 }
 
-impl Node {
-    pub(crate) async fn withdraw(&self, withdrawal: Withdrawal, users: Vec<Id>) -> Result<(), Error> {
-        let mut placed = Vec::from_iter(users.into_iter().map(|user| (self.cluster.shard_of(&user), user)));
-        placed.sort_unstable();
-        placed.dedup();
-        let batches = placed.chunk_by(|a, b| a.0 == b.0).flat_map(|same| same.chunks(BATCH_USERS_MAX));
-        let calls = Vec::from_iter(batches.map(|batch| {
-            let task = Task::Withdraw(withdrawal, batch.iter().map(|(_, user)| user.clone()).collect());
-            self.route(batch[0].0, Call::Shard(batch[0].0, task), BULK_PATIENCE)
-        }));
-        stream::iter(calls).buffer_unordered(BATCHES_AT_ONCE).try_for_each(|_| async { Ok(()) }).await
+#[derive(Serialize, Deserialize)]
+pub(super) struct Withdraw(pub Withdrawal, pub Vec<Id>);
+
+impl Command for Withdraw {
+    const NAME: &str = "withdraw";
+    type Reply = ();
+    type Handles = ();
+
+    fn users(&self) -> Vec<Id> {
+        self.1.clone()
+    }
+
+    fn class(&self) -> Class {
+        Class::Bulk
+    }
+
+    async fn run(&self, (): &(), context: &mut Context) -> Result<(), Error> {
+        context.write(Priority::BulkUnderWay, &self.1, |writer, users| self.0.write(writer, users)).await.map(drop)
     }
 }
 
-impl Turn {
-    pub(crate) async fn run_withdrawal(&mut self, withdrawal: Withdrawal, mut rest: &[Id]) -> Result<Reply, Error> {
-        let (Withdrawal { job, type_number, grant }, mut count) = (withdrawal, rest.len());
-        while !rest.is_empty() {
-            let (turn, users) = (&*self, &rest[..count.min(rest.len())]);
-            let write = |transaction: Transaction| async move {
-                let (is_current, wallets) =
-                    futures::try_join!(turn.is_current(&transaction), turn.read_wallets(&transaction, users))?;
-                let mut written = Vec::new();
-                for (user, mut wallet) in users.iter().zip(wallets).filter(|_| is_current) {
-                    let withdrawn = Arc::make_mut(&mut wallet).withdraw(type_number, grant);
-                    if withdrawn > 0 {
-                        if wallet.heap_bytes() >= VALUE_BYTES_MAX / 2 {
-                            transaction.clear_record(turn.wallet_key(user));
-                        }
-                        Arc::make_mut(&mut wallet).version += 1;
-                        transaction.save(turn.wallet_key(user), &Stored(wallet.clone()));
-                        transaction.add(layout::job_count(job, type_number), withdrawn as i64);
-                        written.push((user.clone(), wallet));
-                    }
+impl Withdrawal {
+    async fn write(self, writer: WalletTransaction, users: &[Id]) -> Result<Result<(), Error>, StoreError> {
+        for (user, mut wallet) in users.iter().zip(writer.wallets(users).await?) {
+            let (withdrawn, listed_by) =
+                (Arc::make_mut(&mut wallet).withdraw(self.type_number, self.grant), wallet.listed_by);
+            if withdrawn > 0 {
+                if wallet.heap_bytes() >= LONG_WALLET_BYTES {
+                    writer.delete(user);
                 }
-                Ok(is_current.then_some(written))
-            };
-            match self.node.store.transact_at_most_once(self.urgency().at(Priority::BulkUnderWay), write).await {
-                Ok(written) => {
-                    self.learned.extend(written.ok_or_else(Error::moved)?);
-                    rest = &rest[users.len()..];
-                }
-                Err(StoreError::Unknown(_)) => {
-                    self.doubtful = users.to_vec();
-                    self.settle().await?;
-                }
-                Err(StoreError::TooLarge(_)) if count > 1 => count /= 2,
-                Err(error) => return Err(error.into()),
+                Arc::make_mut(&mut wallet).version += 1;
+                writer.save(user, wallet, listed_by);
+                writer.transaction.add(layout::job_count(self.job, self.type_number), withdrawn as i64);
             }
         }
-        Ok(Reply::Done)
+        Ok(Ok(()))
     }
 }

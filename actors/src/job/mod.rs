@@ -1,51 +1,34 @@
-//! Imports, demands and revocations as durable jobs. The file is stored before it is acknowledged; the owner of the job's
-//! shard then loads it part by part, and whoever owns the shard next goes on from the last part.
+//! Durable jobs, such as imports, demands and revocations.
+//!
+//! A job and its file are stored before they are acknowledged. The owner of the job's shard then has the kind's
+//! `JobHandler` take one step after another, and whoever owns the shard next goes on from the last one recorded.
 
-mod columns;
-mod csv;
-mod dispatch;
-mod lines;
-mod load;
-mod parts;
-mod posted;
-mod rows;
-mod run;
-mod undo;
+mod kind;
+mod queue;
 mod upload;
 
-pub(crate) use dispatch::{Queued, dispatch};
-pub(crate) use load::refusals;
-pub(crate) use posted::{check_line, split_lines};
-pub use undo::Revoked;
-pub use upload::{Import, Upload};
+pub use kind::JobKind;
+#[cfg(test)]
+pub(crate) use queue::Queued;
+pub use upload::{Upload, UploadFor};
 
-use crate::grant::Withdrawal;
-use crate::node::PATIENCE;
-use crate::{Author, Error, Forecast, Listing, Node, PageRequest, Revision, layout};
+use crate::audit::{Audited, Author, Revision};
+use crate::{Error, clock::Clock, error::Conflict, grant::Withdrawal, layout, terms::Terms};
+use async_trait::async_trait;
+use foldhash::HashMap;
+use kupon_cluster::{Cluster, Tasks, queue::Wakeup};
 use kupon_domain::{Id, Timestamp, coupon_type::TypeNumber, wallet::GrantId};
-use kupon_store::record::{Record, decode_earlier, encode};
-use kupon_store::{Key, KeyRange, StoreError, Transaction, Urgency, blob::Blob, trash};
+use kupon_store::blob::Blob;
+use kupon_store::record::{Record, encode};
+use kupon_store::{Key, KeyRange, Listing, PageRequest, Priority, Store, StoreError, Transaction, Urgency, trash};
+use parking_lot::RwLock;
 use serde::{Deserialize, Serialize};
-use std::time::Duration;
+use serde_json::json;
+use std::{any::Any, collections::BTreeMap, sync::Arc, time::Duration};
 use utoipa::ToSchema;
 
 const JOB_RETENTION: Duration = Duration::from_secs(30 * 24 * 3_600);
-
-#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
-#[serde(rename_all = "kebab-case")]
-pub enum JobKind {
-    CouponTypes,
-    Coupons,
-    Products,
-    Purchases,
-    Relations,
-    /// Issues the coupons of an approved demand. It is no kind of import.
-    Demand,
-    Deliveries,
-    /// Nor are this and the next.
-    Revocation,
-    Erasure,
-}
+const STOP_TIMEOUT: Duration = Duration::from_secs(5);
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
 #[serde(rename_all = "snake_case")]
@@ -84,12 +67,13 @@ pub struct Job {
     pub bytes_done: u64,
     /// What stopped a failed job.
     pub failure: Option<RowError>,
-    pub(crate) file: Blob,
-    pub(crate) lines_done: u64,
+    pub file: Blob,
+    /// Its position. Every step must raise it, or end the job.
+    pub lines_done: u64,
     pub author: Author,
     pub(crate) mode: Mode,
     /// From then on a part may be half loaded.
-    pub(crate) is_begun: bool,
+    pub is_begun: bool,
     /// It ends after the part under way.
     pub(crate) is_stopping: bool,
     /// The one type that it gives or withdraws, if it was told so.
@@ -106,27 +90,88 @@ pub struct RowError {
 }
 
 impl Record for Job {
-    const VERSION: u8 = 3;
-
-    /// Version 1 ended with `lines_done`, and version 2 with `is_stopping`.
-    fn upgrade(version: u8, payload: &[u8]) -> Result<Self, StoreError> {
-        decode_earlier(version, payload)
-    }
+    /// Version 1 ended with `lines_done`, version 2 with `is_stopping`, and up to version 3 the kind was a number.
+    const VERSION: u8 = 4;
 }
 
 impl Record for RowError {}
 
+/// What a kind of job does. The queue gives it turns, records its progress, and retries, resumes and cancels it.
+#[async_trait]
+pub trait JobHandler: Send + Sync {
+    /// Does a short part of the job. It may run again for the same `job`, and must then do nothing twice.
+    async fn step(&self, job: &Job, memory: &mut JobMemory) -> Result<JobStep, Error>;
+
+    /// Runs once before the first step, and returns the job with its file.
+    async fn prepare(&self, job: &Job) -> Result<Job, Error> {
+        Ok(job.clone())
+    }
+
+    /// Runs in the transaction that stores `job` as a step has left it.
+    async fn record(&self, _: &Transaction, _job: &Job) -> Result<(), StoreError> {
+        Ok(())
+    }
+
+    /// The kinds of job whose results it needs. It waits for those that the platform or its own seller queued earlier.
+    fn waits_for(&self) -> &[&str] {
+        &[]
+    }
+
+    /// Whether it gives coupons under its id, so that a revocation can take them back.
+    fn gives_coupons(&self) -> bool {
+        false
+    }
+
+    /// Whether it runs at full priority, as it holds a lock that requests need too.
+    fn is_prompt(&self) -> bool {
+        false
+    }
+}
+
+/// What a handler keeps between two steps on one node.
+#[derive(Default)]
+pub struct JobMemory(Option<Box<dyn Any + Send>>);
+
+impl JobMemory {
+    pub fn get<T: Default + Send + 'static>(&mut self) -> &mut T {
+        self.0.get_or_insert_with(|| Box::new(T::default())).downcast_mut().expect("a job keeps one kind of memory")
+    }
+}
+
+/// The job after a step, and what is stored with it.
+pub struct JobStep {
+    pub job: Job,
+    /// By row.
+    pub errors: Vec<RowError>,
+    /// Added to the job's counts.
+    pub coupons: BTreeMap<TypeNumber, i64>,
+}
+
+impl From<Job> for JobStep {
+    fn from(job: Job) -> Self {
+        Self { job, errors: Vec::new(), coupons: BTreeMap::new() }
+    }
+}
+
 impl Job {
-    /// False if another job has its id.
-    pub(crate) async fn enqueue(&self, transaction: &Transaction) -> Result<bool, StoreError> {
+    /// False if another job has its id. `Jobs::wake` spares it the wait for the queue's next look.
+    pub async fn enqueue(&self, transaction: &Transaction) -> Result<bool, StoreError> {
         let earlier = transaction.load::<Self>(&layout::job(self.id)).await?;
         if earlier.is_none() {
             self.file.keep(transaction).await?;
             transaction.save(layout::job(self.id), self);
-            let queued = Queued { id: self.id, kind: self.kind, is_sellers: self.seller.is_some() };
-            transaction.append(&layout::job_queue(), encode(&queued));
+            transaction.append(&layout::job_queue(), encode(&queue::Queued(self.id)));
         }
         Ok(earlier.is_none_or(|earlier| earlier.file == self.file))
+    }
+
+    pub(crate) fn failed(self, cause: RowError) -> Self {
+        Self { status: JobStatus::Failed, failure: Some(cause), ..self }
+    }
+
+    /// For a dry run, the users that it has named so far.
+    pub fn dry_run_users(&self) -> Option<u64> {
+        if let Mode::DryRun { users } = self.mode { Some(users) } else { None }
     }
 
     pub fn bytes(&self) -> u64 {
@@ -139,7 +184,7 @@ impl Job {
     }
 
     pub fn is_dry_run(&self) -> bool {
-        matches!(self.mode, Mode::DryRun { .. })
+        self.dry_run_users().is_some()
     }
 
     /// Call in the transaction that ends it.
@@ -157,12 +202,47 @@ fn newest_first_id(now: Timestamp) -> GrantId {
     GrantId(id)
 }
 
-impl Node {
-    pub(crate) fn new_job(&self, kind: JobKind, author: &Author) -> Job {
+#[derive(Clone)]
+pub struct Jobs {
+    store: Store,
+    clock: Clock,
+    cluster: Cluster,
+    terms: Terms,
+    handlers: Arc<RwLock<HashMap<JobKind, Arc<dyn JobHandler>>>>,
+    wakeup: Wakeup,
+}
+
+impl Jobs {
+    pub(crate) fn new(store: &Store, clock: &Clock, cluster: &Cluster, terms: &Terms) -> Self {
+        let (store, clock, cluster, terms) = (store.clone(), clock.clone(), cluster.clone(), terms.clone());
+        Self { store, clock, cluster, terms, handlers: Arc::default(), wakeup: Wakeup::default() }
+    }
+
+    pub fn register(&self, kind: &str, handler: Arc<dyn JobHandler>) {
+        assert!(self.handlers.write().insert(kind.into(), handler).is_none(), "{kind} is registered twice");
+    }
+
+    pub(crate) fn handler(&self, kind: &JobKind) -> Option<Arc<dyn JobHandler>> {
+        self.handlers.read().get(kind).cloned()
+    }
+
+    pub(crate) fn clear(&self) {
+        self.handlers.write().clear();
+    }
+
+    pub(crate) fn dispatch(&self, tasks: &Tasks) {
+        kupon_cluster::queue::run(tasks, &self.wakeup, self.clone());
+    }
+
+    pub fn wake(&self) {
+        self.wakeup.wake();
+    }
+
+    pub fn new_job(&self, kind: &str, author: &Author) -> Job {
         let created_at = self.clock.now();
         Job {
             id: newest_first_id(created_at),
-            kind,
+            kind: kind.into(),
             seller: None,
             status: JobStatus::Running,
             created_at,
@@ -181,66 +261,94 @@ impl Node {
         }
     }
 
-    async fn start_job(&self, job: Job, revision: Option<Revision>) -> Result<Job, Error> {
+    pub(crate) async fn start(&self, job: Job, revision: Option<Revision>) -> Result<Job, Error> {
         let (queued, revision) = (&job, &revision);
         let enqueue = |transaction: Transaction| async move {
             if let (Some(revision), None) = (revision, transaction.get(&layout::job(queued.id)).await?) {
-                self.audit(&transaction, &queued.author, revision.clone());
+                revision.clone().record(&transaction, &queued.author, self.clock.now());
             }
             queued.enqueue(&transaction).await
         };
-        if !self.store.transact(Urgency::within(PATIENCE), enqueue).await? {
+        if !self.store.transact(Urgency::request(), enqueue).await? {
             return Err(Error::Overloaded("jobs".into()));
         }
-        self.job_queued.notify_one();
+        self.wake();
         Ok(job)
     }
 
-    /// Returns the job once it has ended, or as it is after `patience`.
-    pub(crate) async fn wait_for_job(&self, id: GrantId, patience: Duration) -> Result<Job, Error> {
+    /// Returns the job once it has ended, or as it is after `timeout`.
+    pub(crate) async fn wait_for(&self, id: GrantId, timeout: Duration) -> Result<Job, Error> {
         let started = std::time::Instant::now();
         loop {
-            let job = self.job(&id.to_string()).await?;
-            if job.status != JobStatus::Running || started.elapsed() > patience {
+            let job = self.get(&id.to_string()).await?;
+            if job.status != JobStatus::Running || started.elapsed() > timeout {
                 return Ok(job);
             }
             tokio::time::sleep(Duration::from_millis(25)).await;
         }
     }
 
-    async fn job_counts(&self, id: GrantId) -> Result<Vec<(TypeNumber, u64)>, StoreError> {
+    pub async fn counts(&self, id: GrantId) -> Result<Vec<(TypeNumber, u64)>, StoreError> {
         let range = &KeyRange::extending(&layout::job_counts(id));
         let read = |transaction: Transaction| async move { transaction.scan(range.clone()).await };
         let count = |(key, value): (Key, bytes::Bytes)| {
-            Ok((layout::parse_job_count(&key)?, u64::from_le_bytes(value[..].try_into().map_err(layout::unreadable)?)))
+            Ok((
+                layout::parse_job_count(&key)?,
+                u64::from_le_bytes(value[..].try_into().map_err(StoreError::unreadable)?),
+            ))
         };
-        self.store.transact(Urgency::within(PATIENCE), read).await?.into_iter().map(count).collect()
+        self.store.transact(Urgency::request(), read).await?.into_iter().map(count).collect()
     }
 
-    /// For a dry run of coupons, as far as it has come.
-    pub async fn job_forecast(&self, job: &Job) -> Result<Option<Forecast>, Error> {
-        match (job.kind, &job.mode) {
-            (JobKind::Coupons, Mode::DryRun { users }) => {
-                self.forecast(*users, &self.job_counts(job.id).await?).await.map(Some)
-            }
-            _ => Ok(None),
+    /// Waits a few seconds for it to stop. One that has ended stays as it is.
+    pub async fn cancel(&self, job: &Job, author: &Author) -> Result<Job, Error> {
+        if self.handler(&job.kind).is_none() {
+            return Err(Error::Conflict(
+                Conflict::NotCancellable,
+                format!("an {} cannot be stopped half way", &*job.kind),
+            ));
         }
+        let stop = |transaction: Transaction| async move {
+            let stored = transaction.load::<Job>(&layout::job(job.id)).await?;
+            if let Some(job) = stored.filter(|job| job.status == JobStatus::Running && !job.is_stopping) {
+                let [before, after] = [JobStatus::Running, JobStatus::Cancelled].map(|it| Some(json!({"status": it})));
+                Revision::new(Audited::Job, job.id, before, after).record(&transaction, author, self.clock.now());
+                transaction.save(layout::job(job.id), &Job { is_stopping: true, ..job });
+            }
+            Ok(())
+        };
+        self.store.transact(Urgency::request().at(Priority::Control), stop).await?;
+        self.wake();
+        self.wait_for(job.id, STOP_TIMEOUT).await
     }
 
-    pub async fn job(&self, id: &str) -> Result<Job, Error> {
+    /// Gives a running job that has no file yet this one. Returns the job as stored, so the first file is the only one.
+    pub async fn attach(&self, id: GrantId, file: Blob) -> Result<Job, Error> {
+        let attach = |transaction: Transaction| async move {
+            let mut stored = transaction.load::<Job>(&layout::job(id)).await?;
+            if let Some(job) = stored.as_mut().filter(|job| job.bytes() == 0 && job.status == JobStatus::Running) {
+                file.keep(&transaction).await?;
+                job.file = file;
+                transaction.save(layout::job(id), job);
+            }
+            Ok(stored)
+        };
+        self.store.transact(Urgency::background(), attach).await?.ok_or_else(Error::moved)
+    }
+
+    pub async fn get(&self, id: &str) -> Result<Job, Error> {
         let not_found = || Error::NotFound(format!("there is no job {id:?}"));
         let key = &layout::job(id.parse().map_err(|_| not_found())?);
-        let read = |transaction: Transaction| async move { transaction.load(key).await };
-        self.store.transact(Urgency::within(PATIENCE), read).await?.ok_or_else(not_found)
+        self.store.load(Urgency::request(), key).await?.ok_or_else(not_found)
     }
 
     /// Newest first.
-    pub async fn jobs(&self, page: &PageRequest, keep: impl Fn(&Job) -> bool) -> Result<Listing<Job>, Error> {
-        self.list(layout::jobs(), page, keep).await
+    pub async fn list(&self, page: &PageRequest, keep: impl Fn(&Job) -> bool) -> Result<Listing<Job>, Error> {
+        Ok(self.store.list(layout::jobs(), page, keep).await?)
     }
 
     /// By row.
-    pub async fn job_errors(&self, job: &Job, page: &PageRequest) -> Result<Listing<RowError>, Error> {
-        self.list(KeyRange::extending(&layout::job_errors(job.id)), page, |_| true).await
+    pub async fn errors(&self, job: &Job, page: &PageRequest) -> Result<Listing<RowError>, Error> {
+        Ok(self.store.list(KeyRange::extending(&layout::job_errors(job.id)), page, |_| true).await?)
     }
 }

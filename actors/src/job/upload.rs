@@ -1,19 +1,18 @@
 //! A file on its way into the store.
 
-use super::Mode;
-use crate::node::{BULK_PATIENCE, PATIENCE};
-use crate::{Author, Error, Job, JobKind, Node};
+use super::{Job, Jobs, Mode, kind::JobKind};
+use crate::{Error, audit::Author};
 use bytes::BytesMut;
 use kupon_domain::Id;
 use kupon_store::blob::{Blob, PIECE_BYTES};
-use kupon_store::{Priority, Transaction, Urgency};
+use kupon_store::{BULK_TIMEOUT, Priority, TIMEOUT, Transaction, Urgency};
 use std::time::Duration;
 
 /// An upload that has not ended by then is deleted.
 const UPLOAD_DURATION_MAX: Duration = Duration::from_secs(24 * 3_600);
 
 /// What to do with a file.
-pub struct Import {
+pub struct UploadFor {
     pub kind: JobKind,
     pub seller: Option<Id>,
     pub is_dry_run: bool,
@@ -23,7 +22,7 @@ pub struct Import {
 }
 
 pub struct Upload {
-    node: Node,
+    jobs: Jobs,
     file: Blob,
     unwritten: BytesMut,
 }
@@ -38,21 +37,21 @@ impl Upload {
     }
 
     async fn flush(&mut self, bytes: usize) -> Result<(), Error> {
-        let patience = if self.node.terms.is_behind() { PATIENCE } else { BULK_PATIENCE };
-        let urgency = Urgency::within(patience).at(Priority::Bulk);
-        Ok(self.file.push(&self.node.store, urgency, &self.unwritten.split_to(bytes).freeze()).await?)
+        let timeout = if self.jobs.terms.is_behind() { TIMEOUT } else { BULK_TIMEOUT };
+        let urgency = Urgency::within(timeout).at(Priority::Bulk);
+        Ok(self.file.push(&self.jobs.store, urgency, &self.unwritten.split_to(bytes).freeze()).await?)
     }
 
-    pub async fn finish(&mut self, import: Import, author: &Author) -> Result<Job, Error> {
-        let Import { kind, seller, is_dry_run, type_id, name } = import;
+    pub async fn finish(&mut self, purpose: UploadFor, author: &Author) -> Result<Job, Error> {
+        let UploadFor { kind, seller, is_dry_run, type_id, name } = purpose;
         self.flush(self.unwritten.len()).await?;
         let mode = if is_dry_run { Mode::DryRun { users: 0 } } else { Mode::Load };
-        let job = Job { seller, file: self.file, mode, type_id, name, ..self.node.new_job(kind, author) };
-        self.node.start_job(job, None).await
+        let job = Job { seller, file: self.file, mode, type_id, name, ..self.jobs.new_job(&kind, author) };
+        self.jobs.start(job, None).await
     }
 
     /// Writes a whole file that gives one coupon to each user.
-    pub(crate) async fn write_audience(&mut self, users: &[Id], type_id: &Id) -> Result<Blob, Error> {
+    pub async fn write_audience(&mut self, users: &[Id], type_id: &Id) -> Result<Blob, Error> {
         for user in users {
             self.write(format!("{}\n", serde_json::json!({"user_id": user, "type": type_id})).as_bytes()).await?;
         }
@@ -61,7 +60,7 @@ impl Upload {
 
     /// Frees the space of an upload that will not be finished.
     pub async fn abort(self) {
-        let (file, now) = (self.file, self.node.clock.now().millis());
+        let (file, now) = (self.file, self.jobs.clock.now().millis());
         let discard = |transaction: Transaction| async move {
             // Fails if a `finish` in doubt did keep the file, and stops one that has not yet.
             file.keep(&transaction).await?;
@@ -69,15 +68,15 @@ impl Upload {
             Ok(())
         };
         if file.bytes() > 0 {
-            _ = self.node.store.transact(Urgency::within(PATIENCE).at(Priority::Cleanup), discard).await;
+            _ = self.jobs.store.transact(Urgency::request().at(Priority::Cleanup), discard).await;
         }
     }
 }
 
-impl Node {
+impl Jobs {
     pub fn begin_upload(&self) -> Upload {
         Upload {
-            node: self.clone(),
+            jobs: self.clone(),
             file: Blob::new(self.clock.millis_in(UPLOAD_DURATION_MAX)),
             unwritten: BytesMut::new(),
         }

@@ -2,19 +2,18 @@
 //!
 //! A reader scans whatever is not filed yet, so it never sees the lag.
 
-use super::LedgerEntry;
-use crate::node::BULK_PATIENCE;
-use crate::{Node, layout};
+use super::{LEDGER, LedgerEntry};
+use crate::layout;
 use foldhash::HashMap;
-use kupon_cluster::ShardId;
+use kupon_cluster::Failure;
+use kupon_cluster::follower::{Batch, Follower};
 use kupon_domain::Id;
-use kupon_store::record::{Record, decode};
-use kupon_store::{Key, KeyRange, Priority, StoreError, Transaction, Urgency, background, log::Cursor};
+use kupon_store::log::{Cursor, Entry, Log};
+use kupon_store::{BULK_TIMEOUT, Key, Store, Transaction, background, batches, record::Record};
 use serde::{Deserialize, Serialize};
 use std::time::Duration;
 
-const INTERVAL: Duration = Duration::from_secs(2);
-const ENTRIES_A_ROUND: usize = 2_000;
+pub const INDEX_READER: &str = "ledger-index";
 
 #[derive(Clone, PartialEq, Eq, Hash)]
 pub(crate) enum Facet {
@@ -35,46 +34,47 @@ impl Span {
     }
 }
 
-pub(super) fn entries_after(cursor: Cursor) -> KeyRange {
-    KeyRange::extending(&layout::ledger()).after(&cursor.under(&layout::ledger()))
+impl Facet {
+    /// Followed by the versionstamp of the last entry that it lists.
+    pub fn key(&self) -> Key {
+        match self {
+            Self::Funder(seller) => layout::ledger_by(0, seller.as_deref().unwrap_or_default()),
+            Self::Type(id) => layout::ledger_by(1, id),
+            Self::Group(id) => layout::ledger_by(2, id),
+        }
+    }
 }
 
-pub(crate) async fn index_forever(node: Node) {
-    loop {
-        let urgency = Urgency::within(BULK_PATIENCE).at(Priority::Bulk);
-        let outcome = match node.shards.get(ShardId(0)) {
-            Some(_) => node.store.transact(urgency, file_entries).await,
-            None => Ok(false),
+#[derive(Clone)]
+pub(crate) struct LedgerIndex(pub Store);
+
+impl Follower for LedgerIndex {
+    type Event = LedgerEntry;
+
+    const LOG: Log<LedgerEntry> = LEDGER;
+    const INTERVAL: Duration = Duration::from_secs(2);
+
+    async fn apply(&mut self, batch: &mut Batch<LedgerEntry>) -> Result<(), Failure> {
+        let (mut lists, mut hours) = (HashMap::<Facet, Vec<Cursor>>::default(), HashMap::<Key, Span>::default());
+        for Entry { event: LedgerEntry { at, funding, .. }, cursor, .. } in &mut *batch {
+            background::step();
+            let facets = [Facet::Funder(funding.seller), Facet::Type(funding.type_id)];
+            for facet in facets.into_iter().chain(funding.group.map(Facet::Group)) {
+                lists.entry(facet).or_default().push(cursor);
+            }
+            hours.entry(layout::ledger_hour(at)).or_insert(Span(cursor, cursor)).1 = cursor;
+        }
+        // Whoever changes these also moves the checkpoint, which the commit checks.
+        let (keys, spans): (Vec<_>, Vec<_>) = hours.into_iter().unzip();
+        let earlier = batches::read::<Span>(&self.0, &keys, BULK_TIMEOUT).await?;
+        let write = |transaction: &Transaction| {
+            lists
+                .iter()
+                .for_each(|(facet, cursors)| transaction.save(cursors[cursors.len() - 1].under(&facet.key()), cursors));
+            for ((key, span), earlier) in keys.iter().zip(&spans).zip(&earlier) {
+                transaction.save(key.clone(), &earlier.map_or(*span, |earlier| earlier.join(*span)));
+            }
         };
-        if !outcome.inspect_err(|error| tracing::warn!(%error, "the ledger's index waits")).unwrap_or(false) {
-            tokio::time::sleep(INTERVAL).await;
-        }
+        Ok(batch.commit(&write).await?)
     }
-}
-
-/// Says whether more are left.
-async fn file_entries(transaction: Transaction) -> Result<bool, StoreError> {
-    let indexed = transaction.load(&layout::ledger_indexed()).await?.unwrap_or_default();
-    let page = transaction.snapshot().range(&entries_after(indexed), ENTRIES_A_ROUND).await?;
-    let (mut lists, mut hours) = (HashMap::<Facet, Vec<Cursor>>::default(), HashMap::<Key, Span>::default());
-    for (key, value) in &page.pairs {
-        background::step();
-        let (LedgerEntry { at, funding, .. }, cursor) = (decode(value)?, Cursor::of(key));
-        let facets = [Facet::Funder(funding.seller), Facet::Type(funding.type_id)];
-        for facet in facets.into_iter().chain(funding.group.map(Facet::Group)) {
-            lists.entry(facet).or_default().push(cursor);
-        }
-        hours.entry(layout::ledger_hour(at)).or_insert(Span(cursor, cursor)).1 = cursor;
-    }
-    for (facet, cursors) in lists {
-        transaction.save(cursors[cursors.len() - 1].under(&layout::ledger_by(&facet)), &cursors);
-    }
-    let (keys, spans): (Vec<_>, Vec<_>) = hours.into_iter().unzip();
-    for ((key, span), earlier) in keys.iter().zip(spans).zip(transaction.load_many::<Span>(&keys).await?) {
-        transaction.save(key.clone(), &earlier.map_or(span, |earlier| earlier.join(span)));
-    }
-    if let Some((last, _)) = page.pairs.last() {
-        transaction.save(layout::ledger_indexed(), &Cursor::of(last));
-    }
-    Ok(page.more)
 }

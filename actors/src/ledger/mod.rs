@@ -4,20 +4,38 @@ mod index;
 mod read;
 mod statement;
 
+pub use index::INDEX_READER;
+pub(crate) use index::LedgerIndex;
 #[cfg(test)]
-pub(crate) use index::Span;
-pub(crate) use index::{Facet, index_forever};
+pub(crate) use index::{Facet, Span};
 pub use read::{LedgerFilter, LedgerReader};
 pub use statement::Sums;
 
 use kupon_domain::order::{EntryKind, Funding, Order};
 use kupon_domain::{Currency, Id, Timestamp};
-use kupon_store::record::{Record, decode_earlier};
-use kupon_store::{StoreError, log::Cursor};
+use kupon_store::log::{Cursor, Log};
+use kupon_store::{Store, record::Record};
 use serde::{Deserialize, Serialize};
+use std::sync::Arc;
+use tokio::sync::Semaphore;
 
+pub const LEDGER: Log<LedgerEntry> = Log::bare("ledger");
+const STEPS_AT_ONCE: usize = 2;
 /// An entry has to fit in one value, and fifty of them in a checkout.
 const LINE_ID_BYTES_MAX: usize = 16_000;
+
+#[derive(Clone)]
+pub struct Ledger {
+    store: Store,
+    /// Readers take turns, so that many long reports leave the cores to shoppers and still all get on.
+    turns: Arc<Semaphore>,
+}
+
+impl Ledger {
+    pub(crate) fn new(store: &Store) -> Self {
+        Self { store: store.clone(), turns: Arc::new(Semaphore::new(STEPS_AT_ONCE)) }
+    }
+}
 
 #[derive(Debug, Clone, Serialize, Deserialize)]
 pub struct LedgerEntry {
@@ -37,12 +55,8 @@ pub struct LedgerEntry {
 }
 
 impl Record for LedgerEntry {
-    const VERSION: u8 = 2;
-
     /// Version 1 named neither lines nor the refund.
-    fn upgrade(version: u8, payload: &[u8]) -> Result<Self, StoreError> {
-        decode_earlier(version, payload)
-    }
+    const VERSION: u8 = 2;
 }
 
 fn line_ids(funding: &Funding, order: &Order) -> Vec<Id> {

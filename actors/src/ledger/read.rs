@@ -1,18 +1,18 @@
 //! Reads the entries that a filter keeps, in commit order.
 
-use super::index::{Facet, Span, entries_after};
-use super::{LedgerEntry, line_ids};
+use super::index::{Facet, INDEX_READER, Span};
+use super::{LEDGER, Ledger, LedgerEntry, line_ids};
+use crate::Error;
 use crate::layout::{self, Stored};
-use crate::node::{BULK_PATIENCE, PATIENCE};
-use crate::{Error, Listing, Node, PageRequest, batches};
 use kupon_domain::{Id, Invalid, Timestamp, order::Order};
-use kupon_store::{KeyRange, StoreError, Transaction, Urgency, log::Cursor, record::decode};
+use kupon_store::{BULK_TIMEOUT, KeyRange, Listing, PageRequest, StoreError, Transaction, Urgency, batches};
+use kupon_store::{log::Cursor, record::decode};
 
-const ENTRIES_A_STEP: usize = 1_000;
-const LISTS_A_STEP: usize = 64;
+const ENTRIES_PER_STEP: usize = 1_000;
+const LISTS_PER_STEP: usize = 64;
 /// A page ends, short, after so many.
-const STEPS_A_PAGE: usize = 40;
-const ORDERS_A_READ: usize = 64;
+const STEPS_PER_PAGE: usize = 40;
+const ORDERS_PER_READ: usize = 64;
 
 #[derive(Clone, Default)]
 pub struct LedgerFilter {
@@ -47,15 +47,13 @@ impl LedgerFilter {
         let last = layout::ledger_hour(self.to.unwrap_or(Timestamp::from_millis(i64::MAX)));
         let hours =
             KeyRange { begin: layout::ledger_hour(self.from.unwrap_or(Timestamp::MIN)), ..KeyRange::extending(&last) };
-        let spans: Vec<_> =
-            transaction.scan(hours).await?.iter().map(|(_, it)| decode(it)).collect::<Result<_, _>>()?;
-        Ok(spans.into_iter().reduce(Span::join))
+        Ok(transaction.load_all(hours).await?.into_iter().reduce(Span::join))
     }
 }
 
 /// Ends at the last entry that there was when it began.
 pub struct LedgerReader {
-    node: Node,
+    ledger: Ledger,
     filter: LedgerFilter,
     /// All up to here is done.
     after: Cursor,
@@ -71,8 +69,7 @@ impl LedgerReader {
         if self.after >= self.end {
             return Ok(None);
         }
-        let node = self.node.clone();
-        let _turn = node.ledger_turns.acquire().await;
+        let _turn = self.ledger.turns.clone().acquire_owned().await;
         let (mut entries, reached) = match (self.span.filter(|span| span.1 > self.after), self.filter.facet()) {
             (Some(span), Some(facet)) => self.read_listed(&facet, span).await?,
             (Some(span), None) => self.scan(span).await?,
@@ -89,60 +86,61 @@ impl LedgerReader {
     /// As `step`, with the ids of the lines.
     pub async fn next(&mut self) -> Result<Option<Vec<LedgerEntry>>, Error> {
         let Some(mut entries) = self.step().await? else { return Ok(None) };
-        self.node.name_lines(&mut entries).await.map(|()| Some(entries))
+        self.ledger.name_lines(&mut entries).await.map(|()| Some(entries))
     }
 
     async fn scan(&self, Span(first, last): Span) -> Result<(Vec<LedgerEntry>, Cursor), StoreError> {
-        let [first_key, last_key] = [first, last].map(|cursor| cursor.under(&layout::ledger()));
-        let range =
-            &KeyRange { begin: entries_after(self.after).begin.max(first_key), ..KeyRange::extending(&last_key) };
-        let read = |transaction: Transaction| async move { transaction.range(range, ENTRIES_A_STEP).await };
-        let page = self.node.store.transact(Urgency::within(BULK_PATIENCE), read).await?;
+        let [first_key, last_key] = [first, last].map(|cursor| LEDGER.entry_key(cursor));
+        let range = &KeyRange {
+            begin: LEDGER.entries_after(self.after).begin.max(first_key),
+            ..KeyRange::extending(&last_key)
+        };
+        let page = self.ledger.store.range(Urgency::background(), range, ENTRIES_PER_STEP).await?;
         let entries = page.pairs.iter().map(|(key, it)| Ok(LedgerEntry { cursor: Cursor::of(key), ..decode(it)? }));
         let reached = page.pairs.last().filter(|_| page.more).map_or(last, |(key, _)| Cursor::of(key));
         Ok((entries.collect::<Result<_, StoreError>>()?, reached))
     }
 
     async fn read_listed(&self, facet: &Facet, span: Span) -> Result<(Vec<LedgerEntry>, Cursor), StoreError> {
-        let (prefix, Span(first, last)) = (layout::ledger_by(facet), span);
+        let (prefix, Span(first, last)) = (facet.key(), span);
         let lists =
             &KeyRange { begin: first.under(&prefix), ..KeyRange::extending(&prefix) }.after(&self.after.under(&prefix));
-        let read = |transaction: Transaction| async move { transaction.range(lists, LISTS_A_STEP).await };
-        let (page, mut cursors) = (self.node.store.transact(Urgency::within(BULK_PATIENCE), read).await?, Vec::new());
+        let (page, mut cursors) =
+            (self.ledger.store.range(Urgency::background(), lists, LISTS_PER_STEP).await?, Vec::new());
         for (_, list) in &page.pairs {
             cursors.extend(decode::<Vec<Cursor>>(list)?.into_iter().filter(|it| *it > self.after && *it >= first));
         }
-        let has_more = page.more || cursors.len() > ENTRIES_A_STEP;
-        cursors.truncate(ENTRIES_A_STEP);
+        let has_more = page.more || cursors.len() > ENTRIES_PER_STEP;
+        cursors.truncate(ENTRIES_PER_STEP);
         let reached = cursors.last().filter(|_| has_more).map_or(last, |reached| last.min(*reached));
         cursors.retain(|cursor| *cursor <= last);
-        let keys = Vec::from_iter(cursors.iter().map(|cursor| cursor.under(&layout::ledger())));
-        let entries = batches::read::<LedgerEntry>(&self.node.store, &keys, BULK_PATIENCE).await?;
+        let keys = Vec::from_iter(cursors.iter().map(|&cursor| LEDGER.entry_key(cursor)));
+        let entries = batches::read::<LedgerEntry>(&self.ledger.store, &keys, BULK_TIMEOUT).await?;
         let entries = entries.into_iter().zip(cursors).filter_map(|(it, cursor)| Some(LedgerEntry { cursor, ..it? }));
         Ok((entries.collect(), reached))
     }
 }
 
-impl Node {
+impl Ledger {
     /// `cursor` is the `next` of a page.
-    pub async fn read_ledger(&self, filter: LedgerFilter, cursor: Option<&[u8]>) -> Result<LedgerReader, Error> {
+    pub async fn reader(&self, filter: LedgerFilter, cursor: Option<&[u8]>) -> Result<LedgerReader, Error> {
         // Earlier releases wrote a tuple's type code before the versionstamp.
         if cursor.is_some_and(|it| !matches!((it.len(), it.first()), (12, Some(0)) | (13, Some(0x33)))) {
             return Err(Invalid::cursor().into());
         }
         let asked = &filter;
         let look = |transaction: Transaction| async move {
-            let indexed = transaction.load(&layout::ledger_indexed()).await?.unwrap_or_default();
+            let indexed = LEDGER.checkpoint(&transaction, INDEX_READER).await?.cursor;
             Ok((asked.span(&transaction, indexed).await?, indexed, Cursor::at(&transaction)))
         };
-        let (span, indexed, end) = self.store.transact(Urgency::within(PATIENCE), look).await?;
+        let (span, indexed, end) = self.store.transact(Urgency::request(), look).await?;
         let after = cursor.map(Cursor::of).unwrap_or_default();
-        Ok(LedgerReader { node: self.clone(), filter, after, span, indexed, end })
+        Ok(LedgerReader { ledger: self.clone(), filter, after, span, indexed, end })
     }
 
-    pub async fn ledger(&self, filter: LedgerFilter, page: &PageRequest) -> Result<Listing<LedgerEntry>, Error> {
-        let (mut reader, mut kept) = (self.read_ledger(filter, page.cursor.as_deref()).await?, Vec::new());
-        for _ in 0..STEPS_A_PAGE {
+    pub async fn list(&self, filter: LedgerFilter, page: &PageRequest) -> Result<Listing<LedgerEntry>, Error> {
+        let (mut reader, mut kept) = (self.reader(filter, page.cursor.as_deref()).await?, Vec::new());
+        for _ in 0..STEPS_PER_PAGE {
             if kept.len() <= page.limit {
                 kept.extend(reader.step().await?.into_iter().flatten());
             }
@@ -157,8 +155,8 @@ impl Node {
         let unnamed = entries.iter_mut().filter(|entry| entry.line_ids.len() < entry.funding.shares.len());
         let (keys, mut entries): (Vec<_>, Vec<_>) =
             unnamed.filter_map(|entry| Some((layout::order(entry.user.as_ref()?, &entry.order), entry))).unzip();
-        for (keys, entries) in keys.chunks(ORDERS_A_READ).zip(entries.chunks_mut(ORDERS_A_READ)) {
-            let orders = batches::read::<Stored<Order>>(&self.store, keys, BULK_PATIENCE).await?;
+        for (keys, entries) in keys.chunks(ORDERS_PER_READ).zip(entries.chunks_mut(ORDERS_PER_READ)) {
+            let orders = batches::read::<Stored<Order>>(&self.store, keys, BULK_TIMEOUT).await?;
             for (entry, order) in entries.iter_mut().zip(orders) {
                 entry.line_ids = order.map_or(Vec::new(), |order| line_ids(&entry.funding, &order.0));
             }

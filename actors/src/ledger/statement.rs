@@ -1,20 +1,21 @@
 //! Sums of the ledger.
 
-use super::{LedgerEntry, LedgerFilter};
-use crate::{Error, Node};
+use super::{Ledger, LedgerEntry, LedgerFilter};
+use crate::Error;
 use kupon_domain::{Currency, Id, order::EntryKind};
 use serde::Serialize;
 use std::collections::BTreeMap;
 
 #[derive(Debug, Clone, Copy, Default, Serialize, utoipa::ToSchema)]
 pub struct Sums {
-    /// This and the next two count entries.
+    /// How many entries of each kind there are.
     pub uses: u64,
     pub cancels: u64,
     pub refunds: u64,
     pub used: i128,
-    /// This and the next are negative, or zero.
+    /// Negative, or zero.
     pub cancelled: i128,
+    /// Negative, or zero.
     pub refunded: i128,
     /// What the funder owes: the sum of those three.
     pub amount: i128,
@@ -32,10 +33,10 @@ impl Sums {
     }
 }
 
-impl Node {
+impl Ledger {
     /// By currency: its total under `None`, and then each type.
-    pub async fn sum_ledger(&self, filter: LedgerFilter) -> Result<BTreeMap<(Currency, Option<Id>), Sums>, Error> {
-        let (mut reader, mut sums) = (self.read_ledger(filter, None).await?, BTreeMap::<_, Sums>::new());
+    pub async fn sums(&self, filter: LedgerFilter) -> Result<BTreeMap<(Currency, Option<Id>), Sums>, Error> {
+        let (mut reader, mut sums) = (self.reader(filter, None).await?, BTreeMap::<_, Sums>::new());
         while let Some(entries) = reader.step().await? {
             for entry in entries {
                 for type_id in [None, Some(entry.funding.type_id.clone())] {

@@ -1,135 +1,173 @@
-//! Turns a command and its facts into what must be written. No I/O.
+//! The wallet command behind every step of an order: what it reads, and what `domain` makes of that.
 
-use super::facts::Facts;
-use super::not_found;
-use crate::catalog::Sale;
-use crate::event::Event;
-use crate::group::Change;
+use super::{OrderCommand, OrderOutcome, not_found, step::Step};
+use crate::error::Error;
 use crate::layout::{self, Stored};
-use crate::{Error, LedgerEntry, OrderCommand, OrderOutcome};
-use kupon_cluster::Tenure;
-use kupon_domain::order::{self, Effects, Order, OrderRequest, Refund};
-use kupon_domain::pricing::Holding;
-use kupon_domain::{Id, Timestamp, wallet::Wallet};
-use kupon_store::{log::Items, record::encode};
+use crate::shard::{Class, Command, Context, Decide, Decision};
+use crate::terms::{Terms, TypeEntry, Types, read_headrooms};
+use kupon_domain::order::{Effects, Order, Refund, RequestId, place};
+use kupon_domain::{Id, group::Headroom, pricing::Holding, wallet::Wallet};
+use kupon_store::{StoreError, Transaction};
+use serde::{Deserialize, Serialize};
 use std::sync::Arc;
 
-pub(super) enum Decision {
-    Repeat(OrderOutcome),
-    Write(Box<Step>),
+#[derive(Serialize, Deserialize)]
+pub(crate) struct OrderStep {
+    pub user: Id,
+    pub order: Id,
+    pub command: OrderCommand,
+    pub request: RequestId,
 }
 
-pub(super) struct Step {
-    pub change: Change,
-    pub wallet: Arc<Wallet>,
-    pub outcome: OrderOutcome,
-    /// False when a hold that ran out has to be expired before the command is decided.
-    pub is_answer: bool,
+#[derive(Default)]
+pub(crate) struct OrderReadSet {
+    order: Option<Arc<Order>>,
+    refund: Option<Arc<Refund>>,
+    /// The types that a new order names, as far as they exist, and what is left of their groups.
+    types: Vec<Arc<TypeEntry>>,
+    /// `None` if this node's terms are behind.
+    headrooms: Option<Vec<Headroom>>,
+    /// All the types that were known when those were looked up.
+    known: Option<Arc<Types>>,
+    /// Taken from memory, and from the hope that the order is new.
+    is_assumed: bool,
 }
 
-/// The order and the wallet after a step.
-struct After {
-    order: Order,
-    wallet: Wallet,
-    effects: Effects,
-    refund: Option<(Id, Refund)>,
-}
+impl Command for OrderStep {
+    const NAME: &str = "order";
+    type Reply = OrderOutcome;
+    type Handles = ();
 
-impl Facts<'_> {
-    pub fn decide(&self, command: &OrderCommand, tenure: Tenure, now: Timestamp) -> Result<Decision, Error> {
-        let write = |after, is_answer| Ok(Decision::Write(Box::new(self.step(after, is_answer, tenure, now))));
-        let Some(stored) = &self.order else {
-            return write(self.create(command, now)?, true);
-        };
-        let (mut order, mut wallet, mut refund) = (Order::clone(stored), Wallet::clone(&self.wallet), None);
-        if let Some(effects) = order.expire(&mut wallet, now) {
-            return write(After { order, wallet, effects, refund }, matches!(command, OrderCommand::Expire));
+    fn users(&self) -> Vec<Id> {
+        vec![self.user.clone()]
+    }
+
+    fn class(&self) -> Class {
+        Class::Order
+    }
+
+    async fn run(&self, (): &(), context: &mut Context) -> Result<OrderOutcome, Error> {
+        let outcome = context.decide(self).await?;
+        context.expect_hold(outcome.order.deadline());
+        if outcome.is_new {
+            metrics::counter!("kupon_order_steps_total", "status" => outcome.order.status.name()).increment(1);
         }
-        let effects = match (command, &self.refund) {
+        Ok(outcome)
+    }
+}
+
+impl Decide for OrderStep {
+    type ReadSet = OrderReadSet;
+    type Reply = OrderOutcome;
+
+    fn user(&self) -> &Id {
+        &self.user
+    }
+
+    /// A new order on a hot wallet goes to its committer without a read.
+    fn assume(&self, context: &Context) -> Option<OrderReadSet> {
+        let OrderCommand::Place(_) = self.command else { return None };
+        let types = self.named_types(context.terms(), &context.terms().types());
+        let headrooms = Some(types.iter().map(|entry| entry.headroom()).collect());
+        Some(OrderReadSet { types, headrooms, is_assumed: true, ..OrderReadSet::default() })
+    }
+
+    async fn read(&self, context: &Context, transaction: &Transaction) -> Result<OrderReadSet, StoreError> {
+        let (known, order_key) = (context.terms().types(), layout::order(&self.user, &self.order));
+        let types = self.named_types(context.terms(), &known);
+        let refund_key = match &self.command {
+            OrderCommand::Refund(refund, _) => vec![layout::refund(&self.user, &self.order, refund)],
+            _ => Vec::new(),
+        };
+        let (order, mut refund, headrooms) = futures::try_join!(
+            transaction.load::<Stored<Order>>(&order_key),
+            transaction.load_many::<Stored<Refund>>(&refund_key),
+            read_headrooms(transaction, &types),
+        )?;
+        let (order, refund) = (order.map(|it| it.0), refund.pop().flatten().map(|it| it.0));
+        Ok(OrderReadSet { order, refund, types, headrooms, known: Some(known), is_assumed: false })
+    }
+
+    async fn decide(
+        &self,
+        context: &Context,
+        wallet: &Arc<Wallet>,
+        read: OrderReadSet,
+        _: bool,
+    ) -> Result<Decision<OrderOutcome>, Error> {
+        let Some(stored) = read.order else {
+            return self.create(context, wallet, read);
+        };
+        let (mut order, mut after, mut refund) = (Order::clone(&stored), Wallet::clone(wallet), None);
+        let step = |order, after, effects, refund| {
+            Step { user: &self.user, id: &self.order, before: Some(&stored), order, refund }
+                .change(context, wallet, after, effects)
+        };
+        if let Some(effects) = order.expire(&mut after, context.now()) {
+            // A hold that has run out is expired first, and then the command is decided on that.
+            let (change, wallet, outcome) = step(order, after, effects, None);
+            return Ok(Decision::Commit(
+                change,
+                wallet,
+                matches!(self.command, OrderCommand::Expire).then_some(outcome),
+            ));
+        }
+        let effects = match (&self.command, &read.refund) {
             (OrderCommand::Place(request), _) => request.check_repeats(&order).map(|()| None)?,
-            (OrderCommand::Confirm, _) => order.confirm(&mut wallet)?,
-            (OrderCommand::Cancel, _) => order.cancel(&mut wallet),
+            (OrderCommand::Confirm, _) => order.confirm(&mut after)?,
+            (OrderCommand::Cancel, _) => order.cancel(&mut after),
             (OrderCommand::Expire, _) => None,
             (OrderCommand::Refund(_, request), Some(earlier)) => request.check_repeats(earlier).map(|()| None)?,
             (OrderCommand::Refund(id, request), None) => {
-                let (made, effects) = order.refund(request, &mut wallet)?;
-                refund = Some((id.clone(), made));
+                let (mut made, effects) = order.refund(request, &mut after)?;
+                made.made_by = self.request;
+                refund = Some((id, made));
                 Some(effects)
             }
         };
-        match effects {
-            Some(effects) => write(After { order, wallet, effects, refund }, true),
-            None => {
-                Ok(Decision::Repeat(OrderOutcome { order: stored.clone(), refund: self.refund.clone(), is_new: false }))
-            }
-        }
+        let Some(effects) = effects else {
+            // This very request may have committed without hearing of it, here or on the shard's earlier owner.
+            let made_by = read.refund.as_ref().map_or(stored.placed_by, |refund| refund.made_by);
+            return Ok(Decision::Reply(OrderOutcome {
+                order: stored,
+                refund: read.refund,
+                is_new: made_by == self.request,
+            }));
+        };
+        let (change, wallet, outcome) = step(order, after, effects, refund);
+        Ok(Decision::Commit(change, wallet, Some(outcome)))
+    }
+}
+
+impl OrderStep {
+    pub fn new(user: Id, order: Id, command: OrderCommand) -> Self {
+        Self { user, order, command, request: RequestId(rand::random_range(1..=u32::MAX)) }
     }
 
-    fn create(&self, command: &OrderCommand, now: Timestamp) -> Result<After, Error> {
-        let (order, wallet, effects) = match command {
-            OrderCommand::Place(request) => self.place(request, now)?,
-            OrderCommand::Cancel => (Order::cancelled_unseen(now), Wallet::clone(&self.wallet), Effects::default()),
-            _ => return Err(not_found(self.user, self.id)),
-        };
-        Ok(After { order, wallet, effects, refund: None })
+    fn named_types(&self, terms: &Terms, known: &Types) -> Vec<Arc<TypeEntry>> {
+        let OrderCommand::Place(request) = &self.command else { return Vec::new() };
+        request.coupons().iter().filter_map(|id| terms.find(known, id).cloned()).collect()
     }
 
-    fn place(&self, request: &OrderRequest, now: Timestamp) -> Result<(Order, Wallet, Effects), Error> {
-        let holding = |id: &Id| {
-            let (entry, headroom) = self.types.iter().find(|(entry, _)| entry.terms.id() == id)?;
-            Some(Holding { terms: &entry.terms, coupons: self.wallet.of_type(entry.number), headroom: *headroom })
-        };
-        Ok(order::place(request, &self.wallet, holding, now)?)
-    }
-
-    fn step(
-        &self,
-        After { order, mut wallet, effects, refund }: After,
-        is_answer: bool,
-        tenure: Tenure,
-        now: Timestamp,
-    ) -> Step {
-        wallet.raise_version(now);
-        let (user, id, order, wallet) = (self.user, self.id, Arc::new(order), Arc::new(wallet));
-        let refund = refund.map(|(id, refund)| (id, Arc::new(refund)));
-        let (wallet_key, order_key) = (layout::wallet(tenure.shard, user), layout::order(user, id));
-        let mut writes = vec![
-            (wallet_key.clone(), Some(encode(&Stored(wallet.clone())))),
-            (order_key.clone(), Some(encode(&Stored(order.clone())))),
-        ];
-        let hold_key = |order: &Order| order.deadline().map(|deadline| layout::hold(tenure.shard, deadline, user, id));
-        writes.extend(self.order.as_deref().and_then(hold_key).map(|key| (key, None)));
-        writes.extend(hold_key(&order).map(|key| (key, Some(Default::default()))));
-        let event = match refund.clone() {
-            Some((refund, made)) => {
-                writes.push((layout::refund(user, id, &refund), Some(encode(&Stored(made)))));
-                Event::Refund { user: user.clone(), order: id.clone(), refund }
+    fn create(&self, context: &Context, wallet: &Wallet, read: OrderReadSet) -> Result<Decision<OrderOutcome>, Error> {
+        let (mut order, after, effects) = match (&self.command, &read.headrooms) {
+            (OrderCommand::Place(request), Some(headrooms)) if read.known.is_none_or(|known| known.covers(wallet)) => {
+                let holding = |id: &Id| {
+                    let (entry, headroom) =
+                        read.types.iter().zip(headrooms).find(|(entry, _)| entry.terms.id() == id)?;
+                    Some(Holding { terms: &entry.terms, coupons: wallet.of_type(entry.number), headroom: *headroom })
+                };
+                place(request, wallet, holding, context.now())?
             }
-            None => {
-                let was = self.order.as_ref().map(|order| order.status);
-                Event::Order { user: user.clone(), order: id.clone(), was, is: order.status }
-            }
+            (OrderCommand::Place(_), _) => return Ok(Decision::CatchUp),
+            (OrderCommand::Cancel, _) => (Order::cancelled_unseen(context.now()), wallet.clone(), Effects::default()),
+            _ => return Err(not_found(&self.user, &self.order)),
         };
-        let names = (user, id, refund.as_ref().map(|(id, _)| id));
-        let entries = effects.ledger.into_iter().filter_map(|entry| LedgerEntry::new(names, &order, entry, now));
-        let ledger = entries.map(|entry| (layout::ledger(), encode(&entry)));
-        let mut events = Event::of_trade(user, &order, self.order.as_deref());
-        events.insert(0, event);
-        let priced_on = self.types.iter().filter(|_| self.order.is_none());
-        let change = Change {
-            tenure,
-            wallet_key,
-            wallet_version: self.wallet.version,
-            type_versions: priced_on.map(|(entry, _)| (entry.number, entry.version)).collect(),
-            must_be_absent: self.is_assumed.then_some(order_key),
-            draws: effects.draws,
-            appends: ledger.collect(),
-            writes,
-            events: Items::of(&events),
-            take: None,
-            sales: Items::of(&Sale::of_order(&order, self.order.as_deref())),
-        };
-        let outcome = OrderOutcome { order, refund: refund.map(|(_, made)| made), is_new: true };
-        Step { change, wallet, outcome, is_answer }
+        order.placed_by = self.request;
+        let step = Step { user: &self.user, id: &self.order, before: None, order, refund: None };
+        let (mut change, wallet, outcome) = step.change(context, wallet, after, effects);
+        change.type_versions = read.types.iter().map(|entry| (entry.number, entry.version)).collect();
+        change.must_be_absent = read.is_assumed.then(|| layout::order(&self.user, &self.order));
+        Ok(Decision::Commit(change, wallet, Some(outcome)))
     }
 }

@@ -1,23 +1,21 @@
-//! Orders: the shard reads or assumes the facts, `domain` decides, and a committer checks and writes.
+//! Orders: the shard reads or assumes what a step rests on, `domain` decides, and a committer checks and writes.
 
 mod decide;
-mod facts;
 mod holds;
+mod step;
 
-pub(crate) use facts::read_headrooms;
+pub(crate) use decide::OrderStep;
 
-use crate::call::{Call, Reply};
 use crate::layout::{self, Stored};
-use crate::node::PATIENCE;
-use crate::shard::{Task, Turn};
-use crate::{Error, Listing, Node, PageRequest};
-use decide::Decision;
+use crate::shard::{Mailbox, Shards};
+use crate::{Error, clock::Clock};
+use kupon_cluster::Tasks;
+use kupon_cluster::queue::{self, Wakeup};
 use kupon_domain::Id;
 use kupon_domain::order::{Order, OrderRequest, Refund, RefundRequest};
-use kupon_store::{Transaction, Urgency};
+use kupon_store::{Listing, PageRequest, Store, Transaction, Urgency};
 use serde::{Deserialize, Serialize};
 use std::sync::Arc;
-use tokio::time::Instant;
 
 const PAGE_BYTES_MAX: usize = 500_000;
 
@@ -35,7 +33,7 @@ pub enum OrderCommand {
 pub struct OrderOutcome {
     pub order: Arc<Order>,
     pub refund: Option<Arc<Refund>>,
-    /// False when the command had taken effect before.
+    /// False when an earlier request had this effect.
     pub is_new: bool,
 }
 
@@ -43,27 +41,35 @@ fn not_found(user: &Id, order: &Id) -> Error {
     Error::NotFound(format!("user {user:?} has no order {order:?}"))
 }
 
-impl Node {
-    pub async fn command_order(&self, user: Id, order: Id, command: OrderCommand) -> Result<OrderOutcome, Error> {
-        let shard = self.cluster.shard_of(&user);
-        match self.route(shard, Call::Shard(shard, Task::Order { user, order, command }), PATIENCE).await? {
-            Reply::Order(outcome) => Ok(outcome),
-            other => Err(other.unexpected()),
-        }
+#[derive(Clone)]
+pub struct Orders {
+    store: Store,
+    shards: Shards,
+    steps: Mailbox<OrderStep>,
+}
+
+impl Orders {
+    pub(crate) fn new(store: &Store, shards: &Shards) -> Self {
+        Self { store: store.clone(), shards: shards.clone(), steps: shards.register(()) }
     }
 
-    pub async fn order(&self, user: &Id, id: &Id) -> Result<Arc<Order>, Error> {
-        let read = |transaction: Transaction| async move { transaction.load(&layout::order(user, id)).await };
-        let stored: Option<Stored<Order>> = self.store.transact(Urgency::within(PATIENCE), read).await?;
+    pub(crate) fn expire_holds(&self, tasks: &Tasks, clock: &Clock) {
+        let holds = holds::Holds { store: self.store.clone(), clock: clock.clone(), shards: self.shards.clone() };
+        queue::run(tasks, &Wakeup::default(), holds);
+    }
+
+    pub async fn command(&self, user: Id, order: Id, command: OrderCommand) -> Result<OrderOutcome, Error> {
+        self.steps.send(&user, OrderStep::new(user.clone(), order, command)).await
+    }
+
+    pub async fn get(&self, user: &Id, id: &Id) -> Result<Arc<Order>, Error> {
+        let stored = self.store.load::<Stored<Order>>(Urgency::request(), &layout::order(user, id)).await?;
         Ok(stored.ok_or_else(|| not_found(user, id))?.0)
     }
 
     /// By id. A page can be short, since refunds lie between the orders and an order can be large.
-    pub async fn orders(&self, user: &Id, page: &PageRequest) -> Result<Listing<(Id, Arc<Order>)>, Error> {
-        let all = layout::orders_of(user);
-        let prefix = all.begin.clone();
-        let rest = &page.cursor.as_ref().map_or(all.clone(), |cursor| all.after(&[&prefix[..], cursor].concat()));
-        let prefix_bytes = prefix.len();
+    pub async fn list(&self, user: &Id, page: &PageRequest) -> Result<Listing<(Id, Arc<Order>)>, Error> {
+        let (prefix_bytes, rest) = (layout::orders_of(user).begin.len(), &page.rest_of(layout::orders_of(user)));
         let read = |transaction: Transaction| async move {
             let (found, mut items, mut bytes) = (transaction.range(rest, page.limit + 1).await?, Vec::new(), 0);
             let mut last = None;
@@ -80,40 +86,6 @@ impl Node {
             }
             Ok(Listing { items, next: last.filter(|_| found.more) })
         };
-        Ok(self.store.transact(Urgency::within(PATIENCE), read).await?)
-    }
-}
-
-impl Turn {
-    /// A new order on a hot wallet goes to the committer without a read. Every other answer, and so
-    /// every refusal, comes from facts just read.
-    pub(crate) async fn run_order(
-        &mut self,
-        user: &Id,
-        id: &Id,
-        command: &OrderCommand,
-    ) -> Result<OrderOutcome, Error> {
-        let mut assumed = self.assume_facts(user, id, command);
-        while Instant::now() < self.deadline {
-            self.settle().await?;
-            let facts = match assumed.take() {
-                Some(facts) => facts,
-                None => Box::pin(self.read_facts(user, id, command)).await?,
-            };
-            let step = match facts.decide(command, self.tenure, self.node.clock.now()) {
-                Ok(Decision::Write(step)) => step,
-                _ if facts.is_assumed => continue,
-                Ok(Decision::Repeat(outcome)) => return Ok(outcome),
-                Err(refusal) => return Err(refusal),
-            };
-            if self.commit(user, step.change, step.wallet).await? {
-                self.next_hold = self.next_hold.or(step.outcome.order.deadline());
-                metrics::counter!("kupon_order_steps_total", "status" => step.outcome.order.status.name()).increment(1);
-                if step.is_answer {
-                    return Ok(step.outcome);
-                }
-            }
-        }
-        Err(Error::TimedOut)
+        Ok(self.store.transact(Urgency::request(), read).await?)
     }
 }

@@ -1,94 +1,118 @@
-//! The shard actor. It orders work by user and keeps the cache; it never awaits the store.
+//! The shard actor. It orders commands by user and keeps the cache; it never awaits the store.
 //!
-//! Tasks run beside it and report back. A reply goes out only after the cache has the result, so a
+//! Commands run beside it and report back. A reply goes out only after the cache has the result, so a
 //! user's next basket shows what was acknowledged.
 
-use super::cache::Cache;
-use super::lanes::Lanes;
-use super::{Task, Turn};
-use crate::call::Reply;
-use crate::node::PATIENCE;
-use crate::{Error, Node};
+use super::command::{Addressed, Class, Command, Envelope, Settle};
+use super::context::{Context, Environment};
+use super::{cache::Cache, user_queues::UserQueues};
+use crate::error::Error;
 use futures::FutureExt;
-use kupon_cluster::Tenure;
+use kupon_cluster::FencingToken;
 use kupon_domain::{Id, Timestamp};
+use kupon_store::TIMEOUT;
 use parking_lot::Mutex;
 use ractor::{Actor, ActorProcessingErr, ActorRef};
-use std::{collections::VecDeque, panic::AssertUnwindSafe, sync::Arc};
+use std::{collections::VecDeque, panic::AssertUnwindSafe, sync::Arc, sync::atomic::Ordering::Relaxed, time::Duration};
 use tokio::sync::{OwnedSemaphorePermit, oneshot};
 use tokio::time::Instant;
 
 /// So that one user cannot take all of the node's permits.
-const WAITING_A_USER_MAX: usize = 256;
-const SETTLED_A_TICK_MAX: usize = 256;
+const WAITING_PER_USER_MAX: usize = 256;
+const SETTLED_PER_TICK_MAX: usize = 256;
 
 pub(super) struct ShardActor;
 
+/// A command in its users' queues.
 pub(super) struct Work {
-    pub task: Task,
-    pub users: Vec<Id>,
-    pub deadline: Instant,
-    pub reply: oneshot::Sender<Result<Reply, Error>>,
-    #[expect(dead_code, reason = "held until the work is dropped")]
-    pub permit: Option<OwnedSemaphorePermit>,
+    pub ticket: Ticket,
+    pub envelope: Box<dyn Envelope>,
 }
 
-pub(super) enum Message {
+pub(super) struct Ticket {
+    users: Vec<Id>,
+    class: Class,
+    deadline: Instant,
+    _permit: Option<OwnedSemaphorePermit>,
+}
+
+pub(super) struct Finished {
+    ticket: Ticket,
+    context: Context,
+    reply: Box<dyn FnOnce() + Send>,
+}
+
+pub(super) enum ShardMessage {
     Submit(Work),
-    Finished(Box<(Work, Turn, Result<Reply, Error>)>),
-    /// A sweep of holds has ended; this is when the next is due.
-    Swept(Option<Timestamp>),
+    Finished(Box<Finished>),
     Tick,
     /// Refuse what has not started, and stop once the rest has finished.
     Drain,
-    /// A task broke an invariant, so nothing in memory can be trusted.
+    /// A command broke an invariant, so nothing in memory can be trusted.
     Broken,
 }
 
+/// What the actor shares with the shard's handle.
+pub(super) struct Memory {
+    pub cache: Mutex<Cache>,
+    /// No hold that is not being expired runs out before this.
+    pub next_hold: Mutex<Option<Timestamp>>,
+}
+
 pub(super) struct State {
-    node: Node,
-    tenure: Tenure,
-    myself: ActorRef<Message>,
-    cache: Arc<Mutex<Cache>>,
-    lanes: Lanes<Work>,
-    /// No hold that is not being swept runs out before this.
-    next_hold: Option<Timestamp>,
-    is_sweeping: bool,
+    environment: Arc<Environment>,
+    token: FencingToken,
+    myself: ActorRef<ShardMessage>,
+    memory: Arc<Memory>,
+    queues: UserQueues<Work>,
     is_draining: bool,
 }
 
+impl Work {
+    pub fn new<C: Command>(addressed: Addressed<C>, deadline: Instant, permit: Option<OwnedSemaphorePermit>) -> Self {
+        let ticket =
+            Ticket { users: addressed.command.users(), class: addressed.command.class(), deadline, _permit: permit };
+        Self { ticket, envelope: Box::new(addressed) }
+    }
+}
+
+impl Memory {
+    pub fn expect_hold(&self, deadline: Timestamp) {
+        let next = &mut *self.next_hold.lock();
+        *next = Some(next.map_or(deadline, |next| next.min(deadline)));
+    }
+}
+
 impl Actor for ShardActor {
-    type Msg = Message;
+    type Msg = ShardMessage;
     type State = State;
-    type Arguments = (Node, Tenure, Arc<Mutex<Cache>>);
+    type Arguments = (Arc<Environment>, FencingToken, Arc<Memory>);
 
     async fn pre_start(
         &self,
-        myself: ActorRef<Message>,
-        (node, tenure, cache): Self::Arguments,
+        myself: ActorRef<ShardMessage>,
+        (environment, token, memory): Self::Arguments,
     ) -> Result<State, ActorProcessingErr> {
-        let (lanes, next_hold) = (Lanes::new(), Some(Timestamp::MIN));
-        Ok(State { node, tenure, myself, cache, lanes, next_hold, is_sweeping: false, is_draining: false })
+        Ok(State { environment, token, myself, memory, queues: UserQueues::new(), is_draining: false })
     }
 
     async fn handle(
         &self,
-        myself: ActorRef<Message>,
-        message: Message,
+        myself: ActorRef<ShardMessage>,
+        message: ShardMessage,
         state: &mut State,
     ) -> Result<(), ActorProcessingErr> {
         match message {
-            Message::Submit(work) => state.submit(work),
-            Message::Finished(finished) => state.finish(*finished),
-            Message::Swept(next) => {
-                state.is_sweeping = false;
-                state.expect_hold(next);
+            ShardMessage::Submit(work) => state.submit(work),
+            ShardMessage::Finished(finished) => state.finish(*finished),
+            ShardMessage::Tick => {
+                state.evict();
+                state.settle_idle_users();
             }
-            Message::Tick => state.tick(),
-            Message::Drain => state.is_draining = true,
-            Message::Broken => return Err(format!("shard {} broke an invariant", state.tenure.shard.0).into()),
+            ShardMessage::Drain => state.is_draining = true,
+            ShardMessage::Broken => return Err(format!("shard {} broke an invariant", state.token.shard.0).into()),
         }
-        if state.is_draining && state.lanes.is_empty() {
+        if state.is_draining && state.queues.is_empty() {
             myself.stop(None);
         }
         Ok(())
@@ -97,115 +121,85 @@ impl Actor for ShardActor {
 
 impl State {
     fn submit(&mut self, work: Work) {
-        if work.users.iter().any(|user| self.lanes.length(user) >= WAITING_A_USER_MAX) {
-            _ = work.reply.send(Err(Error::Overloaded("requests of one user".into())));
+        if work.ticket.users.iter().any(|user| self.queues.length(user) >= WAITING_PER_USER_MAX) {
+            work.envelope.refuse(Error::Overloaded("requests of one user".into()));
         } else {
-            let ready = self.lanes.enter(&work.users.clone(), work);
+            let ready = self.queues.enter(&work.ticket.users.clone(), work);
             self.start(ready.into_iter().collect());
         }
     }
 
     fn start(&mut self, mut ready: VecDeque<Work>) {
         while let Some(work) = ready.pop_front() {
-            match self.answer_at_once(&work) {
-                Some(outcome) => {
-                    ready.extend(self.lanes.leave(&work.users));
-                    _ = work.reply.send(outcome);
-                }
-                None => self.spawn(work),
+            if self.is_draining || work.ticket.deadline <= Instant::now() {
+                ready.extend(self.queues.leave(&work.ticket.users));
+                work.envelope.refuse(if self.is_draining { Error::moved() } else { Error::TimedOut });
+            } else {
+                self.spawn(work);
             }
         }
     }
 
-    fn answer_at_once(&self, work: &Work) -> Option<Result<Reply, Error>> {
-        match &work.task {
-            _ if self.is_draining => Some(Err(Error::moved())),
-            _ if work.deadline <= Instant::now() => Some(Err(Error::TimedOut)),
-            // Concurrent misses queue behind the first, and find what it loaded.
-            Task::Load(user) => {
-                let mut cache = self.cache.lock();
-                let wallet = cache.get(user, self.node.clock.now())?;
-                Some(Ok(Reply::Wallet { wallet, stale: cache.doubtful.contains(user) }))
-            }
-            _ => None,
-        }
-    }
-
-    fn spawn(&self, mut work: Work) {
-        let mut turn = Turn::new(&self.node, self.tenure, work.deadline);
-        let mut cache = self.cache.lock();
-        turn.doubtful = work.users.iter().filter(|user| cache.doubtful.contains(*user)).cloned().collect();
-        match &mut work.task {
-            Task::Order { user, .. } => turn.cached = cache.get(user, self.node.clock.now()),
-            Task::Warm(users) => users.retain(|user| !cache.contains(user)),
-            _ => {}
-        }
+    fn spawn(&self, Work { ticket, envelope }: Work) {
+        let mut cache = self.memory.cache.lock();
+        let mut context = Context {
+            environment: self.environment.clone(),
+            token: self.token,
+            deadline: ticket.deadline,
+            cached: match &ticket.users[..] {
+                [user] if ticket.class.is_shoppers() => cache.get(user, self.environment.clock.now()),
+                _ => None,
+            },
+            learned: Vec::new(),
+            unsettled: ticket.users.iter().filter(|user| cache.unsettled.contains(*user)).cloned().collect(),
+            next_hold: None,
+        };
         drop(cache);
-        let (myself, is_bulk) = (self.myself.clone(), work.task.is_bulk());
-        // Boxed, since spawning copies a future several times, and this one is large.
-        let run = Box::pin(async move {
-            let outcome = AssertUnwindSafe(turn.run(&work.task)).catch_unwind().await;
-            _ = myself.send_message(
-                outcome.map_or(Message::Broken, |outcome| Message::Finished(Box::new((work, turn, outcome)))),
-            );
+        let tasks = if ticket.class == Class::Bulk { &self.environment.bulk_tasks } else { &self.environment.tasks };
+        let myself = self.myself.clone();
+        tasks.spawn(async move {
+            let reply = AssertUnwindSafe(envelope.run(&mut context)).catch_unwind().await;
+            let finished = |reply| ShardMessage::Finished(Box::new(Finished { ticket, context, reply }));
+            _ = myself.send_message(reply.map_or(ShardMessage::Broken, finished));
         });
-        if is_bulk { self.node.spawn_bulk(run) } else { self.node.spawn(run) }
     }
 
-    fn finish(&mut self, (work, turn, outcome): (Work, Turn, Result<Reply, Error>)) {
+    fn finish(&mut self, Finished { ticket, context, reply }: Finished) {
         {
-            let (mut cache, now) = (self.cache.lock(), self.node.clock.now());
-            for (user, wallet) in turn.learned {
-                match work.task {
-                    Task::Grant(_)
-                    | Task::Retire(_)
-                    | Task::Mail(_)
-                    | Task::Settle(_)
-                    | Task::Withdraw(..)
-                    | Task::Erase(..) => _ = cache.replace(&user, &wallet),
-                    _ => cache.insert(user, wallet, now),
+            let (mut cache, now) = (self.memory.cache.lock(), self.environment.clock.now());
+            for (user, wallet) in context.learned {
+                if ticket.class.is_shoppers() {
+                    cache.insert(user, wallet, now)
+                } else {
+                    _ = cache.replace(&user, &wallet)
                 }
             }
-            work.users.iter().for_each(|user| _ = cache.doubtful.remove(user));
-            cache.doubtful.extend(turn.doubtful);
+            ticket.users.iter().for_each(|user| _ = cache.unsettled.remove(user));
+            cache.unsettled.extend(context.unsettled);
         }
-        self.expect_hold(turn.next_hold);
-        let ready = self.lanes.leave(&work.users);
-        _ = work.reply.send(outcome);
+        context.next_hold.inspect(|deadline| self.memory.expect_hold(*deadline));
+        let ready = self.queues.leave(&ticket.users);
+        reply();
         self.start(ready.into());
         self.evict();
     }
 
-    fn expect_hold(&mut self, deadline: Option<Timestamp>) {
-        self.next_hold = self.next_hold.into_iter().chain(deadline).min();
-    }
-
     fn evict(&self) {
+        let Environment { cluster, settings, clock, shard_count, .. } = &*self.environment;
         // With the store down, an idle wallet is the only one that its user can get.
-        let idle_max =
-            if self.node.cluster.has_lease() { self.node.settings.cache_idle_max } else { std::time::Duration::MAX };
-        self.cache.lock().evict(self.node.cache_bytes_a_shard(), idle_max, self.node.clock.now());
+        let idle_max = if cluster.has_lease() { settings.cache_idle_max } else { Duration::MAX };
+        let bytes_max = settings.cache_bytes_max / shard_count.load(Relaxed).max(1);
+        self.memory.cache.lock().evict(bytes_max, idle_max, clock.now());
     }
 
-    fn tick(&mut self) {
-        self.evict();
-        self.settle_doubts();
-        let now = self.node.clock.now();
-        if let Some(from) = self.next_hold.take_if(|next| *next <= now && !self.is_sweeping) {
-            self.is_sweeping = true;
-            let (node, shard, myself) = (self.node.clone(), self.tenure.shard, self.myself.clone());
-            self.node
-                .spawn(async move { _ = myself.send_message(Message::Swept(node.expire_holds(shard, from).await)) });
-        }
-    }
-
-    fn settle_doubts(&mut self) {
-        let is_idle = |user: &&Id| self.lanes.length(user) == 0;
+    fn settle_idle_users(&mut self) {
+        let is_idle = |user: &&Id| self.queues.length(user) == 0;
         let users: Vec<_> =
-            self.cache.lock().doubtful.iter().filter(is_idle).take(SETTLED_A_TICK_MAX).cloned().collect();
+            self.memory.cache.lock().unsettled.iter().filter(is_idle).take(SETTLED_PER_TICK_MAX).cloned().collect();
         if !users.is_empty() {
-            let (task, deadline) = (Task::Settle(users.clone()), Instant::now() + PATIENCE);
-            self.submit(Work { task, users, deadline, reply: oneshot::channel().0, permit: None });
+            let addressed =
+                Addressed { command: Arc::new(Settle(users)), handles: Arc::default(), reply: oneshot::channel().0 };
+            self.submit(Work::new(addressed, Instant::now() + TIMEOUT, None));
         }
     }
 }

@@ -15,8 +15,8 @@ pub(super) struct Cache {
     /// Least recently used first.
     entries: LinkedHashMap<Id, Entry, RandomState>,
     bytes: usize,
-    /// Users with a commit that may still land. They stay here, cached or not, until it is settled.
-    pub doubtful: HashSet<Id>,
+    /// Users with an unknown commit, which may still land. They stay here, cached or not, until it is settled.
+    pub unsettled: HashSet<Id>,
 }
 
 struct Entry {
@@ -35,10 +35,6 @@ impl Cache {
 
     pub fn bytes(&self) -> usize {
         self.bytes
-    }
-
-    pub fn contains(&self, user: &Id) -> bool {
-        self.entries.contains_key(user)
     }
 
     pub fn get(&mut self, user: &Id, now: Timestamp) -> Option<Arc<Wallet>> {

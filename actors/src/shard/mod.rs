@@ -1,196 +1,250 @@
 //! User shards. Every change to a user's wallet passes through the actor of that user's shard, so
 //! its cache is right without invalidation.
+//!
+//! The shards know no command by name. Whoever has one registers it, and gets the `Mailbox` that sends it.
 
 mod actor;
 mod cache;
+mod command;
+mod context;
 mod handle;
-mod lanes;
-mod turn;
-mod view;
+mod user_queues;
 
+pub(crate) use command::Load;
+pub use command::{Class, Command};
+pub(crate) use context::LONG_WALLET_BYTES;
+pub use context::{Context, Decide, Decision, WalletTransaction};
 pub(crate) use handle::Shard;
-pub(crate) use turn::Turn;
-pub use view::WalletView;
+pub use handle::ShardReport;
 
-use crate::archive::Retirements;
-use crate::call::Reply;
-use crate::grant::{GrantBatch, Withdrawal};
-use crate::trigger::Mailing;
-use crate::win::{Collect, Spin};
-use crate::{Error, Job, Node, OrderCommand, Settings};
+use crate::call::{Calls, Method};
+use crate::{commit::Committers, error::Error, settings::Settings, terms::Terms};
+use actor::ShardMessage;
 use arc_swap::ArcSwapOption;
-use kupon_cluster::{ShardId, Tenure};
-use kupon_domain::Id;
-use kupon_store::{Priority, StoreError, Urgency};
-use serde::{Deserialize, Serialize};
-use std::sync::Arc;
-use std::sync::atomic::{AtomicU64, AtomicUsize, Ordering::Relaxed};
+use bytes::Bytes;
+use context::Environment;
+use futures::{StreamExt, TryStreamExt, stream};
+use kupon_cluster::{Cluster, FencingToken, ShardId, Tasks};
+use kupon_domain::{Id, wallet::Wallet};
+use kupon_store::{BULK_TIMEOUT, Priority, Store, StoreError, TIMEOUT, Urgency};
+use ractor::{ActorCell, ActorRef};
+use std::sync::atomic::{AtomicU64, AtomicUsize};
+use std::{ops::Deref, sync::Arc, sync::atomic::Ordering::Relaxed, time::Duration};
 use tokio::sync::{OwnedSemaphorePermit, Semaphore};
 use tokio::time::{Instant, timeout_at};
 
-/// Work on some users' wallets. Tasks that share a user run in the order of their arrival.
-#[derive(Clone, Serialize, Deserialize)]
-pub(crate) enum Task {
-    Load(Id),
-    Order {
-        user: Id,
-        order: Id,
-        command: OrderCommand,
-    },
-    Grant(Arc<GrantBatch>),
-    Collect(Collect),
-    Spin(Spin),
-    Retire(Arc<Retirements>),
-    Warm(Vec<Id>),
-    /// Ends the doubt about these users' last commits.
-    Settle(Vec<Id>),
-    Mail(Arc<Mailing>),
-    Withdraw(Withdrawal, Vec<Id>),
-    Erase(Id, Arc<Job>),
-}
-
-impl Task {
-    /// Each user once.
-    fn users(&self) -> Vec<Id> {
-        match self {
-            Self::Load(user) | Self::Erase(user, _) | Self::Order { user, .. } => vec![user.clone()],
-            Self::Grant(batch) => batch.by_user().map(|items| items[0].user.clone()).collect(),
-            Self::Collect(Collect { user, .. }) | Self::Spin(Spin { user, .. }) => vec![user.clone()],
-            Self::Retire(batch) => batch.wallets.iter().map(|(user, _)| user.clone()).collect(),
-            Self::Warm(users) | Self::Settle(users) | Self::Withdraw(_, users) => users.clone(),
-            Self::Mail(mailing) => mailing.users(),
-        }
-    }
-
-    fn is_bulk(&self) -> bool {
-        matches!(self, Self::Grant(_) | Self::Retire(_) | Self::Withdraw(..))
-            || matches!(self, Self::Mail(mailing) if mailing.is_bulk)
-    }
-}
+const TICK: Duration = Duration::from_millis(200);
+/// Few, since a checkout of any of them waits for the batch.
+pub const BATCH_USERS_MAX: usize = 128;
+/// So many fit in one log entry, whatever their users' ids.
+const BATCH_ROWS_MAX: usize = 2_048;
 
 /// The shards that run on this node, and the permits in front of their unbounded mailboxes.
-pub(crate) struct Shards {
+#[derive(Clone)]
+pub struct Shards(Arc<Slots>);
+
+pub struct Slots {
+    environment: Arc<Environment>,
+    calls: Calls,
+    supervisor: ActorCell,
     slots: Vec<ArcSwapOption<Shard>>,
-    count: AtomicUsize,
-    loads: Arc<Semaphore>,
-    orders: Arc<Semaphore>,
-    /// Apart, so that a rush for coupons turns no order away.
-    wins: Arc<Semaphore>,
-    grants: Arc<Semaphore>,
-    grants_waiting: Semaphore,
-    pub hits: AtomicU64,
-    pub misses: AtomicU64,
+    /// By `Class`.
+    permits: [Arc<Semaphore>; 5],
+    bulk_waiting: Semaphore,
+    pub(crate) hits: AtomicU64,
+    pub(crate) misses: AtomicU64,
+}
+
+impl Deref for Shards {
+    type Target = Slots;
+
+    fn deref(&self) -> &Slots {
+        &self.0
+    }
+}
+
+/// Sends one kind of command to its users' shard, wherever that runs.
+pub struct Mailbox<C: Command>(Method<(ShardId, Arc<C>), C::Reply>);
+
+impl<C: Command> Clone for Mailbox<C> {
+    fn clone(&self) -> Self {
+        Self(self.0.clone())
+    }
+}
+
+impl<C: Command> Mailbox<C> {
+    /// `user` is any of the command's.
+    pub async fn send(&self, user: &Id, command: C) -> Result<C::Reply, Error> {
+        let timeout = if command.class().is_shoppers() { TIMEOUT } else { BULK_TIMEOUT };
+        let shard = self.0.cluster.shard_of(user);
+        self.0.route(shard, (shard, Arc::new(command)), timeout).await
+    }
+
+    /// Cuts `rows` into batches of one shard, sorted by user, and sends a command for each, `at_once` at a time.
+    /// Returns each batch with its reply, in no order.
+    pub async fn send_batches<T: Clone + Send + Sync>(
+        &self,
+        rows: Vec<T>,
+        user_of: fn(&T) -> &Id,
+        at_once: usize,
+        command: impl Fn(&[T]) -> C + Sync,
+    ) -> Result<Vec<(Vec<T>, C::Reply)>, Error> {
+        let mut by_shard = vec![Vec::new(); self.0.cluster.shard_count().into()];
+        rows.into_iter().for_each(|row| by_shard[self.0.cluster.shard_of(user_of(&row)).index()].push(row));
+        let mut batches = Vec::new();
+        for mut rows in by_shard {
+            rows.sort_by(|a, b| user_of(a).cmp(user_of(b)));
+            let mut rows = rows.into_iter();
+            while rows.len() > 0 {
+                let next = &rows.as_slice()[..rows.len().min(BATCH_ROWS_MAX)];
+                let count = next.chunk_by(|a, b| user_of(a) == user_of(b)).take(BATCH_USERS_MAX).map(<[T]>::len).sum();
+                batches.push(Vec::from_iter(rows.by_ref().take(count)));
+            }
+        }
+        let command = &command;
+        let send =
+            |batch: Vec<T>| async move { self.send(user_of(&batch[0]), command(&batch)).await.map(|it| (batch, it)) };
+        stream::iter(batches).map(send).buffer_unordered(at_once).try_collect().await
+    }
 }
 
 impl Shards {
-    pub fn new(shard_count: u16, settings: &Settings) -> Self {
-        Self {
-            slots: (0..shard_count).map(|_| ArcSwapOption::empty()).collect(),
-            count: AtomicUsize::new(0),
-            loads: Arc::new(Semaphore::new(settings.requests_waiting_max)),
-            orders: Arc::new(Semaphore::new(settings.requests_waiting_max)),
-            wins: Arc::new(Semaphore::new(settings.requests_waiting_max)),
-            grants: Arc::new(Semaphore::new(settings.grants_at_once_max)),
-            grants_waiting: Semaphore::new(settings.requests_waiting_max),
+    pub(crate) fn new(
+        store: &Store,
+        terms: &Terms,
+        calls: &Calls,
+        committers: &Committers,
+        supervisor: &ActorRef<()>,
+        settings: &Settings,
+        tasks: &Tasks,
+    ) -> Self {
+        let environment = Arc::new(Environment {
+            store: store.clone(),
+            clock: settings.clock.clone(),
+            terms: terms.clone(),
+            cluster: calls.cluster.clone(),
+            committers: committers.clone(),
+            tasks: tasks.clone(),
+            bulk_tasks: tasks.bulk(),
+            settings: settings.clone(),
+            shard_count: AtomicUsize::new(0),
+        });
+        let waiting = settings.requests_waiting_max;
+        let shards = Self(Arc::new(Slots {
+            environment,
+            calls: calls.clone(),
+            supervisor: supervisor.get_cell(),
+            slots: (0..calls.cluster.shard_count()).map(|_| ArcSwapOption::empty()).collect(),
+            permits: [waiting, waiting, waiting, waiting, settings.grants_at_once_max]
+                .map(|it| Semaphore::new(it).into()),
+            bulk_waiting: Semaphore::new(waiting),
             hits: AtomicU64::new(0),
             misses: AtomicU64::new(0),
-        }
+        }));
+        tasks.every("shards", TICK, shards.clone(), |shards| async move {
+            shards.running().for_each(|shard| shard.send(ShardMessage::Tick));
+            Ok(false)
+        });
+        shards
     }
 
-    pub fn get(&self, shard: ShardId) -> Option<Arc<Shard>> {
+    /// Has this node run `C` with `handles`, for itself and for its peers.
+    pub fn register<C: Command>(&self, handles: C::Handles) -> Mailbox<C> {
+        let callee = Arc::new((self.clone(), Arc::new(handles)));
+        Mailbox(self.calls.register(C::NAME, move |(shard, command), deadline| {
+            let callee = callee.clone();
+            async move { callee.0.run(shard, command, callee.1.clone(), deadline).await }
+        }))
+    }
+
+    pub(crate) async fn run<C: Command>(
+        &self,
+        shard: ShardId,
+        command: Arc<C>,
+        handles: Arc<C::Handles>,
+        deadline: Instant,
+    ) -> Result<C::Reply, Error> {
+        let (shard, permit) = self.admit(shard, command.class(), deadline).await?;
+        shard.submit(command, handles, deadline, Some(permit)).await
+    }
+
+    async fn admit(
+        &self,
+        shard: ShardId,
+        class: Class,
+        deadline: Instant,
+    ) -> Result<(Arc<Shard>, OwnedSemaphorePermit), Error> {
+        let (shard, Environment { store, terms, cluster, .. }) =
+            (self.get(shard).ok_or_else(Error::moved)?, &*self.environment);
+        if !cluster.has_lease() && terms.is_behind() {
+            return Err(StoreError::Unavailable("this node cannot reach it".into()).into());
+        }
+        if class.is_shoppers() {
+            shard.requests.mark();
+        }
+        let what = ["wallet loads", "orders", "collects and spins", "messages and erasures", "grants"][class as usize];
+        let (permits, overloaded) = (self.permits[class as usize].clone(), || Error::Overloaded(what.into()));
+        if class != Class::Bulk {
+            return Ok((shard, permits.try_acquire_owned().map_err(|_| overloaded())?));
+        }
+        let waiting = self.bulk_waiting.try_acquire().map_err(|_| overloaded())?;
+        let permit = Box::pin(timeout_at(deadline, permits.acquire_owned())).await.ok().and_then(Result::ok);
+        let permit = (permit, drop(waiting)).0.ok_or_else(overloaded)?;
+        // A busy store holds bulk work back. It must wait here, before it holds its users' queues.
+        store.write(Urgency::until(deadline).at(Priority::Bulk), &|_| {}).await?;
+        Ok((shard, permit))
+    }
+
+    pub(crate) fn cluster(&self) -> &Cluster {
+        &self.environment.cluster
+    }
+
+    pub(crate) fn get(&self, shard: ShardId) -> Option<Arc<Shard>> {
         self.slots.get(shard.index())?.load_full()
     }
 
-    pub fn running(&self) -> impl Iterator<Item = Arc<Shard>> {
+    pub(crate) fn running(&self) -> impl Iterator<Item = Arc<Shard>> {
         self.slots.iter().filter_map(ArcSwapOption::load_full)
     }
 
-    pub fn remove(&self, shard: ShardId) -> Option<Arc<Shard>> {
-        self.slots[shard.index()].swap(None).inspect(|_| _ = self.count.fetch_sub(1, Relaxed))
-    }
-
-    pub fn remove_all(&self) {
-        self.running().for_each(|shard| _ = self.remove(shard.tenure.shard));
-    }
-
-    pub fn tick(&self) {
-        self.running().for_each(|shard| shard.tick());
-    }
-
-    async fn admit(&self, task: &Task, deadline: Instant) -> Result<OwnedSemaphorePermit, Error> {
-        let (permit, what) = match task {
-            Task::Order { .. } => (self.orders.clone().try_acquire_owned().ok(), "orders"),
-            Task::Collect(_) | Task::Spin(_) => (self.wins.clone().try_acquire_owned().ok(), "collects and spins"),
-            _ if task.is_bulk() => match self.grants_waiting.try_acquire() {
-                Ok(_waiting) => {
-                    let permit = timeout_at(deadline, self.grants.clone().acquire_owned()).await;
-                    (permit.ok().and_then(Result::ok), "grants")
-                }
-                Err(_) => (None, "grants"),
-            },
-            Task::Mail(_) => (self.wins.clone().try_acquire_owned().ok(), "messages"),
-            _ => (self.loads.clone().try_acquire_owned().ok(), "wallet loads"),
-        };
-        permit.ok_or_else(|| Error::Overloaded(what.into()))
-    }
-}
-
-impl Node {
-    pub(crate) async fn start_shard(&self, tenure: Tenure) {
-        match Shard::start(self, tenure).await {
+    pub(crate) async fn start(&self, token: FencingToken) {
+        match Shard::start(&self.environment, self.supervisor.clone(), token).await {
             Ok(shard) => {
-                self.shards.count.fetch_add(1, Relaxed);
-                self.shards.slots[tenure.shard.index()].store(Some(shard));
+                self.remove(token.shard).inspect(|earlier| earlier.stop());
+                self.environment.shard_count.fetch_add(1, Relaxed);
+                self.slots[token.shard.index()].store(Some(shard));
             }
-            Err(error) => tracing::error!(shard = tenure.shard.0, %error, "cannot start a shard"),
+            Err(error) => tracing::error!(shard = token.shard.0, %error, "cannot start a shard"),
         }
     }
 
-    /// The answer for a hot wallet, without the actor or the store.
-    fn read_cache(&self, shard: ShardId, user: &Id) -> Option<Reply> {
+    pub(crate) fn warm(&self, shard: ShardId, hint: Bytes) {
+        if let Some(shard) = self.get(shard) {
+            self.environment.tasks.spawn(async move { shard.warm(&hint).await });
+        }
+    }
+
+    pub(crate) fn remove(&self, shard: ShardId) -> Option<Arc<Shard>> {
+        self.slots[shard.index()].swap(None).inspect(|_| _ = self.environment.shard_count.fetch_sub(1, Relaxed))
+    }
+
+    pub(crate) fn remove_all(&self) {
+        self.running().for_each(|shard| _ = self.remove(shard.token.shard));
+    }
+
+    /// A hot wallet, without the actor or the store, and whether it may be stale.
+    pub(crate) fn read_cache(&self, shard: ShardId, user: &Id) -> Option<(Arc<Wallet>, bool)> {
         // The lease comes first: whichever activation is found after it was current at that moment.
-        let has_lease = self.cluster.has_lease();
-        let slot = self.shards.slots.get(shard.index())?.load();
-        let (wallet, is_doubtful) = slot.as_ref()?.read_cache(user, self.clock.now())?;
-        self.shards.hits.fetch_add(1, Relaxed);
-        Some(Reply::Wallet { wallet, stale: is_doubtful || !has_lease })
-    }
-
-    pub(crate) async fn run_in_shard(&self, id: ShardId, task: Task, deadline: Instant) -> Result<Reply, Error> {
-        if let Task::Load(user) = &task
-            && let Some(reply) = self.read_cache(id, user)
-        {
-            return Ok(reply);
-        }
-        let has_lease = self.cluster.has_lease();
-        let shard = self.shards.get(id).ok_or_else(Error::moved)?;
-        if !has_lease && self.terms.is_behind() {
-            return Err(StoreError::Unavailable("this node cannot reach it".into()).into());
-        }
-        if !matches!(task, Task::Retire(_) | Task::Mail(_)) {
-            shard.requests.mark();
-        }
-        if matches!(task, Task::Load(_)) {
-            self.shards.misses.fetch_add(1, Relaxed);
-        }
-        let permit = self.shards.admit(&task, deadline).await?;
-        if task.is_bulk() {
-            // A busy store holds bulk work back. It must wait here, before it holds its users' queues.
-            Box::pin(self.store.transact(Urgency::until(deadline).at(Priority::Bulk), |_| async { Ok(()) })).await?;
-        }
-        match shard.submit(task, deadline, Some(permit)).await? {
-            Reply::Wallet { wallet, stale } => Ok(Reply::Wallet { wallet, stale: stale || !has_lease }),
-            reply => Ok(reply),
-        }
-    }
-
-    fn cache_bytes_a_shard(&self) -> usize {
-        self.settings.cache_bytes_max / self.shards.count.load(Relaxed).max(1)
+        let has_lease = self.environment.cluster.has_lease();
+        let slot = self.slots.get(shard.index())?.load();
+        let (wallet, is_unsettled) = slot.as_ref()?.read_cache(user, self.environment.clock.now())?;
+        self.hits.fetch_add(1, Relaxed);
+        Some((wallet, is_unsettled || !has_lease))
     }
 
     /// Makes the actor of this user's shard fail, if it runs here.
     #[cfg(feature = "sabotage")]
     pub fn crash_shard_of(&self, user: &str) {
-        self.shards.get(self.cluster.shard_of(user)).inspect(|shard| shard.send(actor::Message::Broken));
+        self.get(self.cluster().shard_of(user)).inspect(|shard| shard.send(ShardMessage::Broken));
     }
 }

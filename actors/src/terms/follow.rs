@@ -1,28 +1,26 @@
 //! Keeps a node's terms up to date: a full load at the start or after a gap, then the log of notices.
+//!
+//! A record that cannot be read stops only itself, since a revoked key must still reach this node.
 
-use super::write::TypeRecord;
-use super::{Terms, TypeEntry, Types};
-use crate::access;
-use crate::group::Standing;
-use crate::node::PATIENCE;
-use crate::{ApiKey, Error, Group, Node, Settings, layout};
+use super::Terms;
+use super::groups::{Group, Standing};
+use super::keys::{ApiKey, KeyHash, key_id};
+use super::types::{TypeEntry, TypeRecord, Types, UnreadableType};
+use crate::layout;
 use foldhash::HashMap;
-use kupon_domain::coupon_type::TypeNumber;
-use kupon_store::log::{Caps, Cursor, Log, Reading};
+use kupon_cluster::follower::{Batch, Follower, Followers};
+use kupon_cluster::{Failure, Tasks};
+use kupon_domain::{Timestamp, coupon_type::TypeNumber};
+use kupon_store::log::{Caps, Cursor, Log};
 use kupon_store::record::{Record, decode};
-use kupon_store::{KeyRange, Priority, Store, StoreError, Transaction, Urgency};
+use kupon_store::{Key, KeyRange, Pairs, Priority, Store, StoreError, Transaction, Urgency};
 use serde::{Deserialize, Serialize};
-use std::collections::BTreeSet;
-use std::sync::{Arc, atomic::Ordering};
-use std::time::{Duration, Instant};
+use std::{collections::BTreeSet, sync::Arc, time::Duration};
 
-pub(crate) const NOTICES: Log<Notices> = Log::new("terms");
-pub(crate) const NOTICE_CAPS: Caps = Caps { age: Duration::from_secs(10 * 60), bytes: 64 << 20 };
-/// Past this, answers from memory are marked stale.
-const LAG_MAX: Duration = Duration::from_secs(1);
-const READ_PATIENCE: Duration = Duration::from_secs(5);
-const NOTICES_AN_ENTRY: usize = 256;
-const RECORDS_A_READ: usize = 100;
+const NOTICES: Log<Notices> = Log::new("terms");
+const NOTICE_CAPS: Caps = Caps { age: Duration::from_secs(10 * 60), bytes: 64 << 20 };
+const NOTICES_PER_ENTRY: usize = 256;
+const RECORDS_PER_READ: usize = 100;
 
 #[derive(Serialize, Deserialize)]
 pub(crate) struct Notices(pub Vec<Notice>);
@@ -36,174 +34,136 @@ pub(crate) enum Notice {
     Key(String),
 }
 
-/// `None` until everything has been loaded.
-pub(super) type Position = Option<Cursor>;
-
-impl Node {
-    pub(crate) fn announce(&self, transaction: &Transaction, notices: Vec<Notice>) {
-        for notices in notices.chunks(NOTICES_AN_ENTRY) {
-            NOTICES.append(transaction, self.clock.now().millis(), Notices(notices.to_vec()));
-        }
+/// Call in the transaction that makes the changes.
+pub(crate) fn announce(transaction: &Transaction, now: Timestamp, notices: &[Notice]) {
+    for notices in notices.chunks(NOTICES_PER_ENTRY) {
+        NOTICES.append(transaction, now.millis(), Notices(notices.to_vec()));
     }
 }
 
-impl Terms {
-    pub async fn load(store: Store, settings: &Settings) -> Result<Self, StoreError> {
-        let terms = Self {
-            store,
-            admin_key: settings.admin_key.as_ref().map(|secret| access::hash(&secret.0)),
-            default_rate: settings.rate_limit,
-            origin: Instant::now(),
-            types: Default::default(),
-            numbers: Default::default(),
-            numbers_in_order: Default::default(),
-            groups: Default::default(),
-            keys: Default::default(),
-            position: Default::default(),
-            current_as_of: Default::default(),
-            writing: Default::default(),
-        };
-        terms.read_to_end().await?;
-        Ok(terms)
-    }
+#[derive(Clone)]
+struct TermsFollower {
+    terms: Terms,
+    store: Store,
+    tasks: Tasks,
+    /// `None` until everything has been loaded.
+    cursor: Option<Cursor>,
+}
 
-    pub fn lag(&self) -> Duration {
-        self.origin.elapsed().saturating_sub(Duration::from_micros(self.current_as_of.load(Ordering::Acquire)))
-    }
+pub(super) fn start(terms: &Terms, store: &Store, tasks: &Tasks, followers: &Followers) {
+    let fresh = TermsFollower { terms: terms.clone(), store: store.clone(), tasks: tasks.clone(), cursor: None };
+    followers.cap(*NOTICES, NOTICE_CAPS);
+    followers.follow_locally(tasks, "terms", &terms.0.progress, move || fresh.clone());
+}
 
-    pub fn is_behind(&self) -> bool {
-        self.lag() > LAG_MAX
-    }
+fn urgency() -> Urgency {
+    Urgency::background().at(Priority::Control)
+}
 
-    pub async fn follow(&self) {
-        if let Err(error) = self.read_to_end().await {
-            tracing::warn!(%error, "cannot read changes to terms and keys");
-        }
-    }
+/// The records that can be read, of those that are stored.
+fn readable<R: Record>(pairs: Pairs) -> impl Iterator<Item = R> {
+    let report = |error: &StoreError| tracing::error!(%error, "a stored key or group is left out");
+    pairs.into_iter().filter_map(move |(_, value)| decode(&value).inspect_err(report).ok())
+}
 
-    /// Returns once every change committed before the call is in memory.
-    pub async fn catch_up(&self) -> Result<(), Error> {
-        self.catch_up_within(PATIENCE).await
-    }
+impl Follower for TermsFollower {
+    type Event = Notices;
 
-    pub async fn catch_up_within(&self, patience: Duration) -> Result<(), Error> {
-        let no_answer = |_| StoreError::Unavailable("no answer in time".into());
-        Ok(tokio::time::timeout(patience, self.read_to_end()).await.map_err(no_answer)??)
-    }
-
-    async fn read_to_end(&self) -> Result<(), StoreError> {
-        let asked = self.origin.elapsed().as_micros() as u64;
-        let mut position = self.position.lock().await;
-        // Callers that queued behind one read share the next.
-        while self.current_as_of.load(Ordering::Acquire) <= asked {
-            let started = self.origin.elapsed().as_micros() as u64;
-            let Some(after) = *position else {
-                *position = Some(self.load_everything().await?);
-                continue;
-            };
-            match self
-                .read(|transaction| async move { NOTICES.read(&transaction, after, RECORDS_A_READ).await })
-                .await?
-            {
-                Reading::Gap { .. } => *position = None,
-                Reading::Entries { entries, cursor, more } => {
-                    self.heed(entries.into_iter().flat_map(|entry| entry.event.0).collect()).await?;
-                    *position = Some(cursor);
-                    if !more {
-                        self.current_as_of.store(started, Ordering::Release);
-                    }
-                }
-            }
-        }
-        Ok(())
-    }
-
-    async fn read<T, F>(&self, body: impl FnMut(Transaction) -> F) -> Result<T, StoreError>
-    where
-        F: Future<Output = Result<T, StoreError>>,
-    {
-        self.store.transact(Urgency::within(READ_PATIENCE).at(Priority::Control), body).await
-    }
-
-    async fn heed(&self, notices: Vec<Notice>) -> Result<(), StoreError> {
-        let (mut numbers, mut key_ids) = (BTreeSet::new(), Vec::new());
-        for notice in notices {
-            match notice {
-                Notice::Type(number) => _ = numbers.insert(number),
-                Notice::Group(standing) => self.group(&standing.id).update(&standing),
-                Notice::Key(id) => key_ids.push(id),
-            }
-        }
-        let type_keys: Vec<_> = numbers.into_iter().map(layout::coupon_type).collect();
-        for keys in type_keys.chunks(RECORDS_A_READ) {
-            let records = self.read(|transaction| async move { transaction.load_many(keys).await }).await?;
-            self.install_types(records.into_iter().flatten().collect()).await?;
-        }
-        if !key_ids.is_empty() {
-            let keys = &key_ids.iter().map(|id| layout::api_key(id)).collect::<Vec<_>>();
-            let stored = self.read(|transaction| async move { transaction.load_many::<ApiKey>(keys).await }).await?;
-            let mut roles = HashMap::clone(&self.keys.load());
-            roles.retain(|hash, _| !key_ids.contains(&access::key_id(hash)));
-            roles.extend(
-                stored
-                    .into_iter()
-                    .flatten()
-                    .filter_map(|key| key.into_grant(self.admin_key.is_some(), self.default_rate)),
-            );
-            self.keys.store(Arc::new(roles));
-        }
-        Ok(())
-    }
+    const LOG: Log<Notices> = NOTICES;
+    const INTERVAL: Duration = Duration::from_millis(200);
+    const ENTRIES_PER_READ: usize = RECORDS_PER_READ;
+    const PRIORITY: Priority = Priority::Control;
 
     /// The scans take many transactions; whatever changes during them is announced after the cursor.
-    async fn load_everything(&self) -> Result<Cursor, StoreError> {
-        let cursor = self.read(|transaction| async move { Ok(Cursor::at(&transaction)) }).await?;
-        for group in self.scan::<Group>(layout::groups()).await? {
-            self.group(&group.id).update(&group.standing());
+    async fn start_after(&mut self) -> Result<Option<Cursor>, Failure> {
+        if self.cursor.is_none() {
+            let cursor = self.store.transact(urgency(), async |transaction| Ok(Cursor::at(&transaction))).await?;
+            self.install_keys(self.scan(layout::api_keys()).await?, |_| true);
+            for group in readable::<Group>(self.scan(layout::groups()).await?) {
+                self.terms.group(&group.id).update(&group.standing());
+            }
+            self.install_types(self.scan(layout::coupon_types()).await?).await?;
+            self.cursor = Some(cursor);
         }
-        self.install_types(self.scan(layout::coupon_types()).await?).await?;
-        let keys = self.scan::<ApiKey>(layout::api_keys()).await?;
-        self.keys.store(Arc::new(
-            keys.into_iter().filter_map(|key| key.into_grant(self.admin_key.is_some(), self.default_rate)).collect(),
-        ));
-        Ok(cursor)
+        Ok(self.cursor)
     }
 
-    async fn scan<R: Record>(&self, mut rest: KeyRange) -> Result<Vec<R>, StoreError> {
-        let mut records = Vec::new();
-        loop {
-            let range = &rest;
-            let page = self.read(|transaction| async move { transaction.range(range, 1_000).await }).await?;
-            for (_, value) in &page.pairs {
-                records.push(decode(value)?);
-            }
-            match page.pairs.last() {
-                Some((last, _)) if page.more => rest = rest.after(last),
-                _ => return Ok(records),
-            }
+    async fn apply(&mut self, batch: &mut Batch<Notices>) -> Result<(), Failure> {
+        let (mut numbers, mut key_ids, mut cursor) = (BTreeSet::new(), Vec::new(), self.cursor);
+        for entry in batch {
+            cursor = Some(entry.cursor);
+            entry.event.0.into_iter().for_each(|notice| match notice {
+                Notice::Type(number) => _ = numbers.insert(number),
+                Notice::Group(standing) => self.terms.group(&standing.id).update(&standing),
+                Notice::Key(id) => key_ids.push(id),
+            });
         }
+        // Keys come first, so that a revocation waits for no large type.
+        if !key_ids.is_empty() {
+            let stored = self.read(&Vec::from_iter(key_ids.iter().map(|id| layout::api_key(id)))).await?;
+            self.install_keys(stored, |hash| key_ids.contains(&key_id(hash)));
+        }
+        for keys in Vec::from_iter(numbers.into_iter().map(layout::coupon_type)).chunks(RECORDS_PER_READ) {
+            self.install_types(self.read(keys).await?).await?;
+        }
+        self.cursor = cursor;
+        Ok(())
+    }
+}
+
+impl TermsFollower {
+    async fn read(&self, keys: &[Key]) -> Result<Pairs, StoreError> {
+        let values =
+            self.store.transact(urgency(), |transaction| async move { transaction.get_many(keys).await }).await?;
+        Ok(keys.iter().zip(values).filter_map(|(key, value)| Some((key.clone(), value?))).collect())
     }
 
-    /// `records` ascend by number.
-    async fn install_types(&self, records: Vec<TypeRecord>) -> Result<(), StoreError> {
-        let mut types = Types::clone(&self.types.load());
-        for record in records {
-            let (number, version) = (record.number, record.version);
-            if types.get(number).is_some_and(|known| known.version >= version) {
+    async fn scan(&self, range: KeyRange) -> Result<Pairs, StoreError> {
+        let (mut scan, mut all) = (self.store.scan(range, 1_000, urgency), Vec::new());
+        while let Some(pairs) = scan.next().await? {
+            all.extend(pairs);
+        }
+        Ok(all)
+    }
+
+    fn install_keys(&self, stored: Pairs, is_replaced: impl Fn(&KeyHash) -> bool) {
+        let (memory, mut keys) = (&self.terms.0, HashMap::clone(&self.terms.0.keys.load()));
+        keys.retain(|hash, _| !is_replaced(hash));
+        keys.extend(
+            readable::<ApiKey>(stored).filter_map(|it| it.access(memory.admin_key.is_some(), memory.default_rate)),
+        );
+        memory.keys.store(Arc::new(keys));
+    }
+
+    async fn install_types(&self, stored: Pairs) -> Result<(), StoreError> {
+        let Types(mut types) = Types::clone(&self.terms.types());
+        for (key, value) in stored {
+            let (number, record) = (layout::parse_coupon_type(&key)?, decode::<TypeRecord>(&value));
+            let (index, version) = (number.0 as usize, record.as_ref().map_or(0, |record| record.version));
+            if types.get(index).is_some_and(|known| known.as_ref().is_ok_and(|known| known.version == version)) {
                 continue;
             }
-            let terms = record.compile(&self.store).await?;
-            let group = terms.group().map(|id| self.group(id));
-            self.numbers.write().insert(terms.id().clone(), number);
-            self.numbers_in_order.write().insert(terms.id().clone(), number);
-            let entry = Arc::new(TypeEntry { number, version, terms, group });
-            match (types.0.len(), number.0 as usize) {
-                (len, index) if index < len => types.0[index] = entry,
-                (len, index) if index == len => types.0.push(entry),
-                (len, _) => return Err(layout::unreadable(format!("coupon type number {len} is missing"))),
-            }
+            let entry = match async { self.compile(record?).await }.await {
+                Err(StoreError::Unreadable(cause)) => {
+                    tracing::error!(number = number.0, cause, "a coupon type cannot be loaded, and is out of use");
+                    Err(Arc::new(UnreadableType { version, cause }))
+                }
+                entry => Ok(entry?),
+            };
+            let missing = || Err(Arc::new(UnreadableType { version: 0, cause: "its record is missing".into() }));
+            types.resize_with(types.len().max(index + 1), missing);
+            types[index] = entry;
         }
-        self.types.store(Arc::new(types));
+        metrics::gauge!("kupon_unreadable_types").set(types.iter().filter(|entry| entry.is_err()).count() as f64);
+        self.terms.0.types.store(Arc::new(Types(types)));
         Ok(())
+    }
+
+    async fn compile(&self, record: TypeRecord) -> Result<Arc<TypeEntry>, StoreError> {
+        let TypeRecord { number, version, .. } = record;
+        self.terms.0.numbers.write().insert(record.id.clone(), number);
+        self.terms.0.numbers_in_order.write().insert(record.id.clone(), number);
+        let terms = record.compile(&self.store, &self.tasks).await?;
+        Ok(Arc::new(TypeEntry { group: terms.group().map(|id| self.terms.group(id)), number, terms, version }))
     }
 }

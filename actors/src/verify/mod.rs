@@ -6,13 +6,12 @@
 mod orders;
 mod wallets;
 
-use crate::erasure::ErasedDraw;
-use crate::node::BULK_PATIENCE;
-use crate::{Error, Group, LedgerFilter, Node, layout};
+use crate::ledger::{Ledger, LedgerFilter};
+use crate::terms::{Group, Terms};
+use crate::{Error, bulk::BulkRequests, erasure::ErasedDraw, layout, wallets::Wallets};
 use kupon_domain::Id;
 use kupon_domain::order::{Drawn, Recount};
-use kupon_store::record::{Record, decode};
-use kupon_store::{KeyRange, Priority, StoreError, Transaction, Urgency, log::Cursor};
+use kupon_store::{Store, StoreError, Transaction, Urgency, log::Cursor};
 use serde::{Deserialize, Serialize};
 use std::collections::{BTreeMap, BTreeSet};
 use utoipa::ToSchema;
@@ -75,41 +74,52 @@ impl Verification {
     }
 }
 
-fn urgency() -> Urgency {
-    Urgency::within(BULK_PATIENCE).at(Priority::Bulk)
-}
-
-async fn read_all<R: Record>(transaction: &Transaction, range: KeyRange) -> Result<Vec<R>, StoreError> {
-    transaction.scan(range).await?.iter().map(|(_, value)| decode(value)).collect()
-}
-
 async fn erased_draws(transaction: Transaction) -> Result<Vec<ErasedDraw>, StoreError> {
-    read_all(&transaction, layout::space("erased-draw")).await
+    transaction.load_all(layout::space("erased-draw")).await
 }
 
-impl Node {
+#[derive(Clone)]
+pub struct Verifier {
+    store: Store,
+    terms: Terms,
+    wallets: Wallets,
+    ledger: Ledger,
+    bulk: BulkRequests,
+}
+
+impl Verifier {
+    pub(crate) fn new(store: &Store, terms: &Terms, wallets: &Wallets, ledger: &Ledger, bulk: &BulkRequests) -> Self {
+        Self {
+            store: store.clone(),
+            terms: terms.clone(),
+            wallets: wallets.clone(),
+            ledger: ledger.clone(),
+            bulk: bulk.clone(),
+        }
+    }
+
     pub async fn verify(&self) -> Result<Verification, Error> {
-        let node = self.clone();
-        self.take_in_bulk(async move { node.recount().await }).await
+        let verifier = self.clone();
+        self.bulk.run(async move { verifier.recount().await }).await
     }
 
     async fn recount(&self) -> Result<Verification, Error> {
         let start = |transaction: Transaction| async move {
-            let groups = read_all::<Group>(&transaction, layout::groups()).await?;
+            let groups = transaction.load_all::<Group>(layout::groups()).await?;
             Ok((Cursor::at(&transaction), groups, erased_draws(transaction).await?))
         };
         let ((moment, groups, erased), mut report) =
-            (self.store.transact(urgency(), start).await?, Verification::default());
+            (self.store.transact(Urgency::bulk(), start).await?, Verification::default());
         let mut recount = self.recount_orders(moment, &mut report).await?;
         let erased = BTreeMap::from_iter(erased.into_iter().map(|it| (it.type_and_group.clone(), it)));
-        let since = self.store.transact(urgency(), erased_draws).await?.into_iter();
+        let since = self.store.transact(Urgency::bulk(), erased_draws).await?.into_iter();
         let unsure =
             since.filter(|it| erased.get(&it.type_and_group) != Some(it)).map(|it| it.type_and_group).collect();
         erased.into_iter().for_each(|(name, it)| recount.0.entry(name).or_default().add(it.drawn));
         report.compare_groups(groups, &recount, &unsure);
 
         let mut sums = BTreeMap::from_iter(recount.0.keys().map(|name| (name.clone(), 0)));
-        let mut ledger = self.read_ledger(LedgerFilter::default(), None).await?;
+        let mut ledger = self.ledger.reader(LedgerFilter::default(), None).await?;
         while let Some(entries) = ledger.step().await? {
             for entry in entries.into_iter().filter(|entry| entry.cursor <= moment) {
                 let amount = i128::from(entry.amount());

@@ -1,44 +1,35 @@
 //! The scan of all orders.
 
-use super::wallets::Account;
-use super::{Verification, urgency};
+use super::{Verification, Verifier, wallets::Account};
+use crate::Error;
 use crate::event::{EVENTS, Event};
 use crate::layout::{self, Stored};
-use crate::node::BULK_PATIENCE;
-use crate::{Error, Node, batches};
 use kupon_domain::order::{Order, Recount, Refund};
 use kupon_domain::wallet::Wallet;
 use kupon_store::log::{Cursor, Reading};
-use kupon_store::{Key, StoreError, Transaction, background};
+use kupon_store::{BULK_TIMEOUT, Key, Pairs, StoreError, Transaction, Urgency, background, batches};
 
-const ORDERS_A_READ: usize = 500;
-const ENTRIES_A_READ: usize = 200;
+const ORDERS_PER_READ: usize = 500;
+const ENTRIES_PER_READ: usize = 200;
 
-impl Node {
+impl Verifier {
     /// What the orders drew at `moment`. On the way it holds each user's orders against the wallet.
     pub(super) async fn recount_orders(&self, moment: Cursor, report: &mut Verification) -> Result<Recount, Error> {
-        let (mut rest, mut recount, mut account) = (Some(layout::orders()), Recount::default(), None::<Account>);
-        let mut pages = Vec::new();
-        while let Some(range) = &rest {
-            let mut limit = 2 * ORDERS_A_READ;
-            let read = |transaction: Transaction| {
-                limit = limit.div_ceil(2);
-                async move {
-                    let (page, mut orders) = (transaction.range(range, limit).await?, Vec::new());
-                    for (key, head) in &page.pairs {
-                        background::step();
-                        if let Some((user, _)) = layout::parse_order(key) {
-                            orders.push((user, transaction.complete::<Stored<Order>>(key, head).await?.0));
-                        }
-                    }
-                    let users = orders.chunk_by(|a, b| a.0 == b.0).map(|same| &same[0].0);
-                    let keys = Vec::from_iter(users.map(|user| layout::wallet(self.cluster.shard_of(user), user)));
-                    let wallets = transaction.load_many::<Stored<Wallet>>(&keys).await?;
-                    Ok((page.rest_of(range), orders, wallets, Cursor::at(&transaction)))
+        let (mut recount, mut account, mut pages) = (Recount::default(), None::<Account>, Vec::new());
+        let mut scan = self.store.scan(layout::orders(), ORDERS_PER_READ, Urgency::bulk);
+        let read = |transaction: Transaction, pairs: Pairs| async move {
+            let mut orders = Vec::new();
+            for (key, head) in &pairs {
+                background::step();
+                if let Some((user, _)) = layout::parse_order(key) {
+                    orders.push((user, transaction.complete::<Stored<Order>>(key, head).await?.0));
                 }
-            };
-            let (next, orders, wallets, seen) = self.store.transact(urgency(), read).await?;
-            pages.push((next.as_ref().map_or(&range.end, |next| &next.begin).clone(), seen));
+            }
+            let keys = Vec::from_iter(orders.chunk_by(|a, b| a.0 == b.0).map(|same| self.wallets.key(&same[0].0)));
+            Ok((transaction.load_many::<Stored<Wallet>>(&keys).await?, orders, Cursor::at(&transaction)))
+        };
+        while let Some((wallets, orders, seen)) = scan.next_with(read).await? {
+            pages.push((scan.rest().map_or_else(|| layout::orders().end, |rest| rest.begin.clone()), seen));
             for (same, wallet) in orders.chunk_by(|a, b| a.0 == b.0).zip(wallets) {
                 if let Some(done) = account.take_if(|account| account.user != same[0].0) {
                     self.check_account(done, report).await?;
@@ -50,7 +41,6 @@ impl Node {
                 same.iter().for_each(|(_, order)| recount.add(order));
             }
             report.orders += orders.len() as u64;
-            rest = next;
         }
         if let Some(done) = account {
             self.check_account(done, report).await?;
@@ -68,8 +58,8 @@ impl Node {
         let last = pages.iter().map(|(_, seen)| *seen).max().unwrap_or(after);
         let was_seen = |key: &Key, step: Cursor| step <= pages[pages.partition_point(|(end, _)| end <= key)].1;
         while after < last {
-            let read = |transaction| async move { EVENTS.read(&transaction, after, ENTRIES_A_READ).await };
-            let Reading::Entries { entries, cursor, more } = self.store.transact(urgency(), read).await? else {
+            let read = |transaction| async move { EVENTS.read(&transaction, after, ENTRIES_PER_READ).await };
+            let Reading::Entries { entries, cursor, more } = self.store.transact(Urgency::bulk(), read).await? else {
                 return Err(StoreError::Unavailable(
                     "the event log overflowed during the check; raise its caps".into(),
                 )
@@ -89,8 +79,8 @@ impl Node {
                 }
             }
             let (orders, refunds) = futures::try_join!(
-                batches::read::<Stored<Order>>(&self.store, &order_keys, BULK_PATIENCE),
-                batches::read::<Stored<Refund>>(&self.store, &refund_keys, BULK_PATIENCE),
+                batches::read::<Stored<Order>>(&self.store, &order_keys, BULK_TIMEOUT),
+                batches::read::<Stored<Refund>>(&self.store, &refund_keys, BULK_TIMEOUT),
             )?;
             for (order, (was, is)) in orders.into_iter().zip(steps) {
                 order.inspect(|Stored(order)| recount.undo_step(order, was, is));

@@ -1,15 +1,14 @@
 //! A wallet's held and used coupons are exactly those of its user's orders.
 
-use super::{Verification, urgency};
-use crate::layout::{self, Stored};
-use crate::{Error, Node};
+use super::{Verification, Verifier};
+use crate::{Error, layout, wallets::decode_wallets};
 use futures::future::try_join_all;
 use kupon_domain::Id;
 use kupon_domain::wallet::{Coupon, CouponState, Wallet};
-use kupon_store::{Transaction, background};
+use kupon_store::{Pairs, Transaction};
 use std::sync::Arc;
 
-const WALLETS_A_READ: usize = 500;
+const WALLETS_PER_READ: usize = 500;
 
 pub(super) struct Account {
     pub user: Id,
@@ -29,7 +28,7 @@ fn taken(wallet: &Wallet) -> impl Iterator<Item = &Coupon> {
     wallet.coupons().iter().filter(|coupon| coupon.state != CouponState::Unused)
 }
 
-impl Node {
+impl Verifier {
     pub(super) async fn check_account(&self, account: Account, report: &mut Verification) -> Result<(), Error> {
         let (Account { user, mut wallet, claims, has_changed }, types) = (account, self.terms.types());
         let name = |coupon: &Coupon| {
@@ -48,7 +47,7 @@ impl Node {
             return Ok(());
         }
         // An erasure may have taken the rest of the orders between two reads.
-        if has_changed || self.stored_wallet(&user).await?.map_or(0, |now| now.version) != wallet.version {
+        if has_changed || self.wallets.stored_one(&user).await?.map_or(0, |now| now.version) != wallet.version {
             report.unchecked += 1;
         } else {
             problems.into_iter().for_each(|problem| report.note("wallet", &user, problem));
@@ -58,32 +57,20 @@ impl Node {
 
     /// The scan of the orders has seen all others.
     pub(super) async fn check_wallets_without_orders(&self, report: &mut Verification) -> Result<(), Error> {
-        let mut rest = Some(layout::wallets());
-        while let Some(range) = &rest {
-            let mut limit = 2 * WALLETS_A_READ;
-            let read = |transaction: Transaction| {
-                limit = limit.div_ceil(2);
-                async move {
-                    let (page, mut accounts) = (transaction.range(range, limit).await?, Vec::new());
-                    for (key, head) in &page.pairs {
-                        background::step();
-                        let Stored::<Wallet>(wallet) = transaction.complete(key, head).await?;
-                        if taken(&wallet).next().is_some() {
-                            accounts.push(Account::new(layout::user_of_wallet(key)?, wallet));
-                        }
-                    }
-                    let ranges = Vec::from_iter(accounts.iter().map(|account| layout::orders_of(&account.user)));
-                    let orders = try_join_all(Vec::from_iter(ranges.iter().map(|it| transaction.range(it, 1)))).await?;
-                    let alone = accounts.into_iter().zip(orders).filter(|(_, orders)| orders.pairs.is_empty());
-                    Ok((page, Vec::from_iter(alone.map(|(account, _)| account))))
-                }
-            };
-            let (page, accounts) = self.store.transact(urgency(), read).await?;
+        let read = |transaction: Transaction, pairs: Pairs| async move {
+            let mut wallets = decode_wallets(&transaction, &pairs).await?;
+            wallets.retain(|(_, wallet)| taken(wallet).next().is_some());
+            let ranges = Vec::from_iter(wallets.iter().map(|(user, _)| layout::orders_of(user)));
+            let orders = try_join_all(Vec::from_iter(ranges.iter().map(|it| transaction.range(it, 1)))).await?;
+            let alone = wallets.into_iter().zip(orders).filter(|(_, orders)| orders.pairs.is_empty());
+            Ok((pairs.len(), Vec::from_iter(alone.map(|((user, wallet), _)| Account::new(user, wallet)))))
+        };
+        let mut scan = self.wallets.scan(&[], WALLETS_PER_READ);
+        while let Some((count, accounts)) = scan.next_with(read).await? {
             for account in accounts {
                 self.check_account(account, report).await?;
             }
-            report.wallets += page.pairs.len() as u64;
-            rest = page.rest_of(range);
+            report.wallets += count as u64;
         }
         Ok(())
     }

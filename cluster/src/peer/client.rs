@@ -66,7 +66,7 @@ impl Peers {
             return known.clone();
         }
         let task =
-            self.runtime.spawn(timeout(HANDSHAKE_PATIENCE, Self::connect(self.connector.clone(), address.into())));
+            self.runtime.spawn(timeout(HANDSHAKE_TIMEOUT, Self::connect(self.connector.clone(), address.into())));
         let outcome = async move { task.await?? };
         let handshake = outcome.map(|made| made.map_err(|error| error.to_string())).boxed().shared();
         // So that a failure is known by the next call, even if nobody waited for it.
@@ -82,7 +82,7 @@ impl Peers {
         let (sender, connection) = Builder::new(TokioExecutor::new())
             .timer(TokioTimer::new())
             .keep_alive_interval(PING_INTERVAL)
-            .keep_alive_timeout(PING_PATIENCE)
+            .keep_alive_timeout(PING_TIMEOUT)
             .keep_alive_while_idle(true)
             .initial_stream_window_size(STREAM_WINDOW_BYTES)
             .initial_connection_window_size(CONNECTION_WINDOW_BYTES)

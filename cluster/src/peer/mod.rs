@@ -14,14 +14,14 @@ use serde::{Deserialize, Serialize};
 use std::time::Duration;
 
 /// Changes with any change to a message, the host's included. Other paths are refused.
-const PROTOCOL_PATH: &str = "/4";
+const PROTOCOL_PATH: &str = "/5";
 const MESSAGE_BYTES_MAX: usize = 16 << 20;
 const STREAMS_MAX: u32 = 8_192;
 const STREAM_WINDOW_BYTES: u32 = 1 << 20;
 const CONNECTION_WINDOW_BYTES: u32 = 16 << 20;
-const HANDSHAKE_PATIENCE: Duration = Duration::from_secs(2);
+const HANDSHAKE_TIMEOUT: Duration = Duration::from_secs(2);
 const PING_INTERVAL: Duration = Duration::from_secs(1);
-const PING_PATIENCE: Duration = Duration::from_secs(2);
+const PING_TIMEOUT: Duration = Duration::from_secs(2);
 
 #[derive(Serialize, Deserialize)]
 pub(crate) enum Message {

@@ -12,15 +12,15 @@ use tokio::sync::{OwnedSemaphorePermit, Semaphore};
 use tokio::time::timeout;
 
 const HANDSHAKES_MAX: usize = 256;
-const CLAIM_PATIENCE: Duration = Duration::from_secs(2);
+const CLAIM_TIMEOUT: Duration = Duration::from_secs(2);
 
-pub(crate) async fn serve(cluster: Cluster, listener: TcpListener, host: Arc<dyn Host>) {
+pub(crate) async fn serve(cluster: Cluster, listener: Arc<TcpListener>, host: Arc<dyn Host>) {
     let handshakes = Arc::new(Semaphore::new(HANDSHAKES_MAX));
     while let Ok(handshake) = handshakes.clone().acquire_owned().await {
         match listener.accept().await {
             Ok((stream, from)) => {
                 let connection = converse(cluster.clone(), host.clone(), stream, handshake);
-                cluster.spawn(async move {
+                cluster.0.tasks.spawn(async move {
                     _ = connection.await.inspect_err(|error| tracing::debug!(%from, %error, "a peer connection ended"));
                 });
             }
@@ -40,13 +40,13 @@ async fn converse(
 ) -> Result<(), Box<dyn Error + Send + Sync>> {
     stream.set_nodelay(true)?;
     let acceptor = cluster.0.peers.as_ref().ok_or("this node has no peers")?.acceptor.clone();
-    let stream = timeout(HANDSHAKE_PATIENCE, acceptor.accept(stream)).await??;
+    let stream = timeout(HANDSHAKE_TIMEOUT, acceptor.accept(stream)).await??;
     drop(handshake);
     let service = service_fn(move |request| respond(cluster.clone(), host.clone(), request));
     Builder::new(TokioExecutor::new())
         .timer(TokioTimer::new())
         .keep_alive_interval(PING_INTERVAL * 5)
-        .keep_alive_timeout(PING_PATIENCE * 5)
+        .keep_alive_timeout(PING_TIMEOUT * 5)
         .max_concurrent_streams(STREAMS_MAX)
         // After a pause, every call that its sender gave up on arrives as a reset.
         .max_pending_accept_reset_streams(STREAMS_MAX as usize)
@@ -76,7 +76,7 @@ async fn respond(
                     cluster.wait_for_news().await;
                 }
             };
-            if timeout(CLAIM_PATIENCE, claimed).await.is_ok() {
+            if timeout(CLAIM_TIMEOUT, claimed).await.is_ok() {
                 host.warm(shard, hint);
             }
             Bytes::new()

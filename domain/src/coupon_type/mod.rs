@@ -14,7 +14,7 @@ pub use discount::Discount;
 pub use offer::Offer;
 pub use sieve::Attribute;
 pub use spec::{CollectSpec, DiscountSpec, Headline, TypeSpec};
-pub(crate) use validity::Schedule;
+pub use validity::Schedule;
 
 use crate::basket::LineKind;
 use crate::time::time_zone;

@@ -96,7 +96,7 @@ pub enum Weekday {
 const DAY_MINUTES: u16 = 24 * 60;
 
 #[derive(Debug, Clone)]
-pub(crate) struct Schedule {
+pub struct Schedule {
     zone: TimeZone,
     opens_on: [bool; 7],
     from_minute: u16,
@@ -105,7 +105,7 @@ pub(crate) struct Schedule {
 
 impl Schedule {
     /// Every day, from and until a time as `HH:MM`.
-    pub(crate) fn daily(from: &str, until: &str, zone: TimeZone) -> Result<Self, Invalid> {
+    pub fn daily(from: &str, until: &str, zone: TimeZone) -> Result<Self, Invalid> {
         let (from_minute, until_minute) = (minute("from", from)? % DAY_MINUTES, minute("until", until)?);
         match from_minute == until_minute {
             true => Err(Invalid::value("until", "equals from")),
@@ -135,7 +135,7 @@ impl Schedule {
         Ok(Self { zone: zone.clone(), opens_on, from_minute, until_minute })
     }
 
-    pub(crate) fn is_open(&self, at: Timestamp) -> bool {
+    pub fn is_open(&self, at: Timestamp) -> bool {
         let local = self.zone.to_datetime(at.to_jiff());
         let minute = local.hour() as u16 * 60 + local.minute() as u16;
         let today = local.weekday().to_monday_zero_offset() as usize;

@@ -16,6 +16,11 @@ const PLAIN_WORDS: [(&str, &str); 4] = [
     ("expected f64", "expected a number"),
 ];
 
+/// A field of a reply that a request may carry and that is ignored, so that what a `GET` gives can be `PUT`.
+#[derive(Debug, Default, serde::Deserialize, utoipa::ToSchema)]
+#[schema(value_type = Value)]
+pub struct ReadOnly(serde::de::IgnoredAny);
+
 pub fn parse<T: DeserializeOwned>(bytes: &[u8]) -> Result<T, Invalid> {
     // Checked as a whole, which is quicker than string by string.
     let text = str::from_utf8(bytes).map_err(|_| Invalid::unreadable("not valid JSON: the text is not UTF-8"))?;

@@ -1,10 +1,9 @@
 //! Confirming, cancelling and expiring. Each returns `None` when there is nothing left to do.
 
+use super::RequestId;
 use super::{Effects, EntryKind, Fingerprint, Funding, Order, OrderCoupon, OrderLine, OrderRefusal, OrderStatus};
-use crate::Timestamp;
-use crate::group::Movement;
-use crate::pricing::Share;
 use crate::wallet::{CouponState, Wallet};
+use crate::{Timestamp, group::Movement, pricing::Share};
 
 impl Order {
     /// The record of cancelling an unknown id, which keeps a late order out.
@@ -12,6 +11,7 @@ impl Order {
         Self {
             status: OrderStatus::Cancelled,
             fingerprint: Fingerprint::default(),
+            placed_by: RequestId::default(),
             currency: None,
             placed_at: now,
             hold_until: None,

@@ -13,12 +13,11 @@ mod sales;
 pub use place::{OrderRequest, OrderSpec, place};
 pub use recount::{Drawn, Recount};
 pub use refund::{Refund, RefundRequest, RefundSpec};
+pub use sales::{Goods, distinct_labels};
 
-use crate::basket::Line;
 use crate::group::{Draw, Movement};
 use crate::pricing::{Rejection, Share};
-use crate::wallet::Coupon;
-use crate::{Currency, Id, Invalid, Money, Timestamp};
+use crate::{Currency, Id, Invalid, Money, Timestamp, basket::Line, digest::Digest, wallet::Coupon};
 use serde::{Deserialize, Serialize};
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize, utoipa::ToSchema)]
@@ -59,7 +58,13 @@ pub struct Order {
     pub lines: Vec<OrderLine>,
     /// In the order applied.
     pub coupons: Vec<OrderCoupon>,
+    pub placed_by: RequestId,
 }
+
+/// Drawn anew for each request of a client, and kept through Kupon's own retries. It tells a request that finds its
+/// own earlier commit from a client's repeat. The default is no request's.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct RequestId(pub u32);
 
 #[derive(Debug, Clone, Serialize, Deserialize)]
 pub struct OrderLine {
@@ -123,10 +128,9 @@ pub enum OrderRefusal {
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize)]
 struct Fingerprint([u8; 16]);
 
-impl Fingerprint {
-    fn of(request: &impl Serialize) -> Self {
-        let bytes = postcard::to_extend(request, Vec::with_capacity(1_024)).expect("a request can be encoded");
-        Self(xxhash_rust::xxh3::xxh3_128(&bytes).to_be_bytes())
+impl From<Digest> for Fingerprint {
+    fn from(digest: Digest) -> Self {
+        Self(digest.xxh3().to_be_bytes())
     }
 }
 

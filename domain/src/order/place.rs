@@ -1,12 +1,11 @@
 //! Checkout: all of the named coupons, or none.
 
-use super::{Effects, Fingerprint, Funding, Order, OrderCoupon, OrderLine, OrderRefusal, OrderStatus};
-use crate::basket::{Basket, BasketSpec};
-use crate::group::Movement;
+use super::{Effects, Fingerprint, Funding, Order, OrderCoupon, OrderLine, OrderRefusal, OrderStatus, RequestId};
+use crate::basket::{Basket, BasketSpec, Line};
 use crate::limits::{HOLD_SECONDS_MAX, ORDER_COUPONS_MAX};
 use crate::pricing::{self, Applied, Candidate, Holding, Reason, Rejection};
 use crate::wallet::{CouponState, Wallet};
-use crate::{Id, Invalid, Money, Timestamp};
+use crate::{Id, Invalid, Money, Timestamp, digest::Digest, group::Movement};
 use serde::{Deserialize, Serialize};
 use std::time::Duration;
 
@@ -50,11 +49,35 @@ impl OrderRequest {
         &self.coupons
     }
 
+    /// Every field is named, so that a new one does not compile until it is added by `Digest::with`.
+    fn fingerprint(&self) -> Fingerprint {
+        let Self { basket, coupons, hold_seconds, expected_discount } = self;
+        let Basket { currency, channel, payment_method, region, segments, first_order, lines, subtotal } = basket;
+        let lines = Vec::from_iter(lines.iter().map(|line| {
+            let Line {
+                id,
+                kind,
+                product_id,
+                seller_id,
+                brand_id,
+                categories,
+                tags,
+                amount,
+                quantity,
+                on_sale,
+                coupons_allowed,
+            } = line;
+            (id, kind, product_id, seller_id, brand_id, categories, tags, amount, quantity, on_sale, coupons_allowed)
+        }));
+        let basket = (currency, channel, payment_method, region, segments, first_order, lines, subtotal);
+        Digest::of(&(basket, coupons, hold_seconds, expected_discount)).into()
+    }
+
     /// Accepts this request as a repeat of the one that placed `existing`.
     pub fn check_repeats(&self, existing: &Order) -> Result<(), OrderRefusal> {
         match () {
             () if existing.status.is_closed() => Err(OrderRefusal::Closed(existing.status)),
-            () if existing.fingerprint != Fingerprint::of(self) => Err(OrderRefusal::Conflict),
+            () if existing.fingerprint != self.fingerprint() => Err(OrderRefusal::Conflict),
             () => Ok(()),
         }
     }
@@ -82,7 +105,8 @@ pub fn place<'a>(
     }
     let order = Order {
         status: if hold { OrderStatus::Held } else { OrderStatus::Confirmed },
-        fingerprint: Fingerprint::of(request),
+        fingerprint: request.fingerprint(),
+        placed_by: RequestId::default(),
         currency: Some(request.basket.currency),
         placed_at: now,
         hold_until: request.hold_seconds.map(|seconds| now.plus(Duration::from_secs(seconds.into()))),

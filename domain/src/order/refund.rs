@@ -1,11 +1,9 @@
 //! Refunds by the unit. Every amount is the difference of two running totals, so none is lost to rounding.
 
-use super::{Effects, EntryKind, Fingerprint, Funding, Order, OrderLine, OrderRefusal, OrderStatus};
-use crate::group::Movement;
+use super::{Effects, EntryKind, Fingerprint, Funding, Order, OrderLine, OrderRefusal, OrderStatus, RequestId};
 use crate::limits::{BASKET_LINES_MAX, LINE_UNITS_MAX};
-use crate::pricing::LineIndex;
 use crate::wallet::{CouponState, Wallet};
-use crate::{Id, Invalid, Money};
+use crate::{Id, Invalid, Money, digest::Digest, group::Movement, pricing::LineIndex};
 use foldhash::HashMap;
 use serde::{Deserialize, Serialize};
 
@@ -34,6 +32,7 @@ pub struct Refund {
     pub lines: Vec<(LineIndex, Money)>,
     /// What each funder gets back, and whether the coupon returned to the wallet.
     pub coupons: Vec<(Funding, bool)>,
+    pub made_by: RequestId,
 }
 
 impl RefundSpec {
@@ -55,9 +54,13 @@ impl RefundSpec {
 }
 
 impl RefundRequest {
+    fn fingerprint(&self) -> Fingerprint {
+        Digest::of(&Vec::from_iter(self.0.iter().map(|ReturnedUnits { id, quantity }| (id, quantity)))).into()
+    }
+
     /// Accepts this request as a repeat of the one that made `existing`.
     pub fn check_repeats(&self, existing: &Refund) -> Result<(), OrderRefusal> {
-        if existing.fingerprint == Fingerprint::of(self) { Ok(()) } else { Err(OrderRefusal::RefundConflict) }
+        if existing.fingerprint == self.fingerprint() { Ok(()) } else { Err(OrderRefusal::RefundConflict) }
     }
 }
 
@@ -116,7 +119,7 @@ impl Order {
         if self.lines.iter().all(OrderLine::is_all_back) {
             self.status = OrderStatus::Refunded;
         }
-        Ok((Refund { fingerprint: Fingerprint::of(request), lines, coupons }, effects))
+        Ok((Refund { fingerprint: request.fingerprint(), lines, coupons, made_by: RequestId::default() }, effects))
     }
 
     /// What the shopper has had back so far.

@@ -1,11 +1,10 @@
 //! The chain of checks that decides whether one coupon applies. The first to fail is the reason.
 
-use super::shares::LineIndex;
+use super::LineIndex;
 use crate::basket::{Basket, LineKind};
-use crate::coupon_type::{BasketConditions, CouponType, sieve::Lines};
-use crate::group::Headroom;
+use crate::coupon_type::{BasketConditions, CouponType};
 use crate::wallet::{Coupon, CouponState};
-use crate::{Id, Money, Timestamp};
+use crate::{Id, Money, Timestamp, coupon_type::sieve::Lines, group::Headroom};
 use foldhash::HashSet;
 use serde::{Deserialize, Serialize};
 use smallvec::SmallVec;

@@ -5,12 +5,11 @@ mod checks;
 mod shares;
 
 pub use checks::{Candidate, Holding, Reason, Rejection};
-pub use shares::{Applied, LineIndex, Share};
+pub use shares::{Applied, Share};
 
-use crate::basket::Basket;
-use crate::coupon_type::CouponType;
+use crate::basket::{Basket, Line, LineKind};
 use crate::coupon_type::sieve::{Lines, Sieve};
-use crate::{Money, Timestamp};
+use crate::{Money, Timestamp, coupon_type::CouponType, money::Currency};
 use smallvec::SmallVec;
 use std::cmp::Reverse;
 
@@ -84,3 +83,26 @@ pub(crate) fn apply<'a: 'b, 'b>(
     let mut balance = shares::Balance::new(basket);
     in_order.map(|candidate| balance.apply(candidate)).collect()
 }
+
+/// Tells of any type whether it could discount `line`, by the check that a basket makes.
+pub fn eligibility_of(line: Line, currency: Currency) -> impl Fn(&CouponType) -> bool {
+    let ((channel, payment_method, region, segments, first_order), subtotal) = (Default::default(), line.amount);
+    let basket =
+        Basket { currency, channel, payment_method, region, segments, first_order, lines: vec![line], subtotal };
+    let mut sieve = Sieve::EMPTY;
+    sieve.fill(&basket);
+    move |terms| {
+        sieve.sift(terms.gate) != Lines::NONE && terms.currency == currency && terms.lines.is_eligible(&basket.lines[0])
+    }
+}
+
+/// What one unit costs with a coupon for which it is eligible. `None` if one unit misses a minimum.
+pub fn price_after(terms: &CouponType, price: Money) -> Option<Money> {
+    (price >= terms.min_spend && terms.min_quantity <= 1).then(|| match terms.aims_at {
+        LineKind::Goods => price - terms.discount.on(price),
+        LineKind::Shipping => price,
+    })
+}
+
+/// A line's position in its basket.
+pub type LineIndex = u16;

@@ -1,16 +1,10 @@
 //! Splits a discount among lines by the largest-remainder method.
 
-use super::Candidate;
-use crate::Money;
-use crate::basket::Basket;
-use crate::coupon_type::CouponType;
-use crate::wallet::Coupon;
+use super::{Candidate, LineIndex};
+use crate::{Money, basket::Basket, coupon_type::CouponType, wallet::Coupon};
 use serde::{Deserialize, Serialize};
 use smallvec::SmallVec;
 use std::cmp::Reverse;
-
-/// A position in `Basket::lines`.
-pub type LineIndex = u16;
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Share {

@@ -3,7 +3,7 @@
 mod archive;
 mod packed;
 
-pub use archive::{Archived, Parcel, ParcelId};
+pub use archive::{ArchiveBatch, ArchiveBatchId, Archived};
 
 use crate::Timestamp;
 use crate::coupon_type::{CouponType, TypeNumber};
@@ -13,6 +13,25 @@ use std::{fmt, ops::Range, str::FromStr};
 /// Names the job or request that gave a coupon, so that a retry gives none twice.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
 pub struct GrantId(pub [u8; 7]);
+
+/// Names one variant of an experiment. Its coupons carry the number as their grant, so that their uses can be counted.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+pub struct VariantNumber(pub u32);
+
+impl VariantNumber {
+    const GRANT_MARK: [u8; 3] = *b"\0rv";
+
+    pub fn grant(self) -> GrantId {
+        let mut grant = [0; 7];
+        grant[..3].copy_from_slice(&Self::GRANT_MARK);
+        grant[3..].copy_from_slice(&self.0.to_be_bytes());
+        GrantId(grant)
+    }
+
+    pub fn of_grant(GrantId(grant): GrantId) -> Option<Self> {
+        Some(Self(u32::from_be_bytes(grant.strip_prefix(&Self::GRANT_MARK)?.try_into().ok()?)))
+    }
+}
 
 impl fmt::Display for GrantId {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {

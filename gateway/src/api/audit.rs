@@ -1,9 +1,10 @@
 use super::Result;
 use crate::http::input::{Query, QueryInstant};
 use crate::http::paging::{self, Page};
-use crate::http::problem::Problem;
+use crate::{http::problem::Problem, wiring::App};
 use axum::{Extension, Json, extract::State};
-use kupon_actors::{Action, AuditEntry, Audited, Node, Role};
+use kupon_actors::audit::{Action, AuditEntry, Audited};
+use kupon_actors::terms::Role;
 use kupon_domain::{Id, Timestamp};
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
@@ -53,7 +54,7 @@ pub struct AuditReply {
     responses((status = 200, description = "A page of changes", body = Page<AuditReply>)),
 )]
 pub async fn list_audit_trail(
-    State(node): State<Node>,
+    State(app): State<App>,
     Extension(role): Extension<Role>,
     Query(query): Query<AuditQuery>,
 ) -> Result<Json<Page<AuditReply>>> {
@@ -68,9 +69,10 @@ pub async fn list_audit_trail(
             && query.from.is_none_or(|from| from.0 <= *at)
             && query.to.is_none_or(|to| *at < to.0)
     };
-    let listing = node.audit_trail(&paging::request(query.limit, query.cursor.as_deref())?, keep).await?;
+    let listing =
+        kupon_actors::audit::trail(&app.store, &paging::request(query.limit, query.cursor.as_deref())?, keep).await?;
     let ids = Vec::from_iter(listing.items.iter().map(|entry| entry.author.0.as_deref().unwrap_or_default()));
-    let mut keys = node.keys_by_id(&ids).await?.into_iter();
+    let mut keys = app.keys.by_id(&ids).await?.into_iter();
     let replies = listing.map(|AuditEntry { at, author, revision }| {
         let key = keys.next().flatten();
         AuditReply {

@@ -1,9 +1,9 @@
 use super::Result;
 use crate::http::body::{JsonBody, compute};
 use crate::http::input::{Ids, Query, QueryInstant};
+use crate::wiring::App;
 use axum::response::{IntoResponse, Response};
 use axum::{extract::State, http::header};
-use kupon_actors::Node;
 use kupon_domain::basket::{Basket, BasketSpec};
 use kupon_domain::pricing::{self, Explain, Holding, LineIndex, Reason, Share};
 use kupon_domain::{Id, Money, Timestamp};
@@ -121,7 +121,7 @@ impl<'a> AppliedCoupon<'a> {
     responses((status = 200, description = "The priced basket", body = BasketReply)),
 )]
 pub async fn price_basket(
-    State(node): State<Node>,
+    State(app): State<App>,
     Ids([user]): Ids<1>,
     Query(query): Query<BasketQuery>,
     body: JsonBody<4>,
@@ -130,8 +130,8 @@ pub async fn price_basket(
     // Under load, the waiting requests are then all parsed before any is priced and answered. Each
     // stage's code stays in the processor's caches for longer, which is worth a quarter of the rate.
     tokio::task::yield_now().await;
-    let wallet = node.wallet(&user).await?;
-    let at = query.at.map_or_else(|| node.clock.now(), |at| at.0);
+    let wallet = app.wallets.view(&user).await?;
+    let at = query.at.map_or_else(|| app.clock.now(), |at| at.0);
     let explain = if query.explain == Some(true) { Explain::Everything } else { Explain::NearMisses };
     let is_heavy =
         basket.lines.len() > LIGHT_LINES_MAX || basket.lines.len() * wallet.coupon_count() > LIGHT_MATCHES_MAX;

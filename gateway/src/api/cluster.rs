@@ -1,8 +1,9 @@
 use super::Result;
 use crate::http::body::{JsonBody, NoBody};
 use crate::http::input::{Ids, Query};
+use crate::wiring::App;
 use axum::{Json, extract::State};
-use kupon_actors::{ClusterStatus, Node, NodeReport};
+use kupon_actors::status::{ClusterStatus, NodeReport};
 use kupon_cluster::{Member, Move, NodeState, ShardId, View};
 use kupon_domain::{Id, Invalid};
 use serde::{Deserialize, Serialize};
@@ -144,8 +145,8 @@ fn moves(moves: Vec<Move>, dry_run: bool) -> Json<MovesReply> {
 
 /// Nodes, shards and their load, and the store's health. It answers with the store down too.
 #[utoipa::path(get, path = "/v1/cluster", tag = "operations", responses((status = 200, description = "The cluster", body = ClusterReply)))]
-pub async fn get_cluster(State(node): State<Node>) -> Json<ClusterReply> {
-    Json(node.cluster_status().await.into())
+pub async fn get_cluster(State(app): State<App>) -> Json<ClusterReply> {
+    Json(app.status.of_cluster().await.into())
 }
 
 #[derive(Deserialize, IntoParams)]
@@ -162,12 +163,12 @@ pub struct RebalanceQuery {
     responses((status = 200, description = "The moves", body = MovesReply)),
 )]
 pub async fn rebalance(
-    State(node): State<Node>,
+    State(app): State<App>,
     Query(query): Query<RebalanceQuery>,
     _: NoBody,
 ) -> Result<Json<MovesReply>> {
     let dry_run = query.dry_run.unwrap_or(false);
-    Ok(moves(node.rebalance(dry_run).await?, dry_run))
+    Ok(moves(app.status.rebalance(dry_run).await?, dry_run))
 }
 
 /// Moves every shard off a node, and gives it none until it is undrained.
@@ -175,8 +176,8 @@ pub async fn rebalance(
     post, path = "/v1/cluster/nodes/{name}/drain", tag = "operations", params(("name" = String, Path)),
     responses((status = 200, description = "The moves", body = MovesReply)),
 )]
-pub async fn drain_node(State(node): State<Node>, Ids([name]): Ids<1>, _: NoBody) -> Result<Json<MovesReply>> {
-    Ok(moves(node.cluster.drain(&name).await?, false))
+pub async fn drain_node(State(app): State<App>, Ids([name]): Ids<1>, _: NoBody) -> Result<Json<MovesReply>> {
+    Ok(moves(app.cluster.drain(&name).await?, false))
 }
 
 /// Gives a drained node its share again.
@@ -184,8 +185,8 @@ pub async fn drain_node(State(node): State<Node>, Ids([name]): Ids<1>, _: NoBody
     post, path = "/v1/cluster/nodes/{name}/undrain", tag = "operations", params(("name" = String, Path)),
     responses((status = 200, description = "The moves", body = MovesReply)),
 )]
-pub async fn undrain_node(State(node): State<Node>, Ids([name]): Ids<1>, _: NoBody) -> Result<Json<MovesReply>> {
-    Ok(moves(node.cluster.undrain(&name).await?, false))
+pub async fn undrain_node(State(app): State<App>, Ids([name]): Ids<1>, _: NoBody) -> Result<Json<MovesReply>> {
+    Ok(moves(app.cluster.undrain(&name).await?, false))
 }
 
 #[derive(Deserialize, ToSchema)]
@@ -199,8 +200,8 @@ pub struct MoveRequest {
     post, path = "/v1/cluster/shards/{n}/move", tag = "operations", params(("n" = u16, Path)), request_body = MoveRequest,
     responses((status = 200, description = "The moves", body = MovesReply)),
 )]
-pub async fn move_shard(State(node): State<Node>, Ids([shard]): Ids<1>, body: JsonBody<1>) -> Result<Json<MovesReply>> {
+pub async fn move_shard(State(app): State<App>, Ids([shard]): Ids<1>, body: JsonBody<1>) -> Result<Json<MovesReply>> {
     let shard = shard.parse().map_err(|_| Invalid::value("n", "must be a shard's number"))?;
     let request: MoveRequest = body.parse().await?;
-    Ok(moves(node.cluster.move_shard(ShardId(shard), &request.to).await?, false))
+    Ok(moves(app.cluster.move_shard(ShardId(shard), &request.to).await?, false))
 }

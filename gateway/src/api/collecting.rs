@@ -1,14 +1,14 @@
 use super::Result;
-use crate::http::body::JsonBody;
-use crate::http::guard::seller_filter;
 use crate::http::input::{Ids, Query, idempotency_key, put_status};
 use crate::http::paging::{self, Page};
-use crate::http::problem::Problem;
+use crate::{http::body::JsonBody, http::guard::seller_filter, http::problem::Problem, wiring::App};
 use axum::http::{HeaderMap, StatusCode};
 use axum::response::{IntoResponse, Response};
 use axum::{Extension, Json, extract::State};
-use kupon_actors::{CollectableFilter, Listing, Node, Role};
+use kupon_actors::terms::Role;
+use kupon_campaigns::CollectableFilter;
 use kupon_domain::{Id, coupon_type::Offer};
+use kupon_store::Listing;
 use serde::{Deserialize, Serialize};
 use utoipa::{IntoParams, ToSchema};
 
@@ -28,13 +28,13 @@ pub struct CollectRequest {
     ),
 )]
 pub async fn collect_coupon(
-    State(node): State<Node>,
+    State(app): State<App>,
     Ids([user]): Ids<1>,
     headers: HeaderMap,
     body: JsonBody<1>,
 ) -> Result<(StatusCode, Json<CollectRequest>)> {
     let request: CollectRequest = body.parse().await?;
-    let is_new = node.collect(user, request.r#type.clone(), idempotency_key(&headers)?).await?;
+    let is_new = app.campaigns.collecting.collect(user, request.r#type.clone(), idempotency_key(&headers)?).await?;
     Ok((put_status(is_new), Json(request)))
 }
 
@@ -77,7 +77,7 @@ struct CollectableReply<'a> {
     responses((status = 200, description = "A page of types", body = Page<CollectableReply>)),
 )]
 pub async fn list_collectable(
-    State(node): State<Node>,
+    State(app): State<App>,
     Extension(role): Extension<Role>,
     Query(query): Query<CollectableQuery>,
 ) -> Result<Response> {
@@ -86,7 +86,7 @@ pub async fn list_collectable(
         return Err(Problem::forbidden("user: a seller's key cannot read wallets"));
     }
     let filter = CollectableFilter { product, seller: seller_filter(&role, seller)?, featured, user };
-    let found = node.collectable(filter, &paging::request(limit, cursor.as_deref())?).await?;
+    let found = app.campaigns.collecting.collectable(filter, &paging::request(limit, cursor.as_deref())?).await?;
     let items = found.items.iter().map(|it| CollectableReply {
         offer: it.entry.terms.offer(),
         requires_follow: it.entry.terms.collect().is_some_and(|collect| collect.requires_follow()),

@@ -1,14 +1,16 @@
 use super::Result;
 use crate::http::body::{JsonBody, compute};
 use crate::http::guard::{check_owner, seller_filter};
-use crate::http::input::{Ids, Query, edit_by, precondition, versioned};
+use crate::http::input::{Editor, Ids, Query, versioned};
 use crate::http::paging::{self, Page};
-use crate::http::patch;
+use crate::{http::patch, wiring::App};
 use axum::response::{IntoResponse, Response};
-use axum::{Extension, Json, extract::State, http::HeaderMap};
-use kupon_actors::{Author, Node, Precondition, Role, TextFinder, TypeEntry, Written};
+use axum::{Extension, Json, extract::State};
+use kupon_actors::document::{Precondition, Written};
+use kupon_actors::terms::{Role, TypeEntry};
 use kupon_domain::Id;
 use kupon_domain::coupon_type::{CouponType, TypeSpec, TypeStatus};
+use kupon_search::TextFinder;
 use serde::{Deserialize, Serialize};
 use std::sync::Arc;
 use utoipa::{IntoParams, ToSchema};
@@ -57,11 +59,11 @@ fn reply(entry: &TypeEntry, written: Written) -> Response {
     responses((status = 200, description = "A page of types", body = Page<TypeSummary>)),
 )]
 pub async fn list_types(
-    State(node): State<Node>,
+    State(app): State<App>,
     Extension(role): Extension<Role>,
     Query(query): Query<TypeQuery>,
 ) -> Result<Response> {
-    let (seller, now) = (seller_filter(&role, query.seller_id)?, node.clock.now());
+    let (seller, now) = (seller_filter(&role, query.seller_id)?, app.clock.now());
     let mut finder = query.q.as_deref().map(TextFinder::new).transpose()?;
     let keep = |terms: &CouponType| {
         (seller.is_none() || terms.seller() == seller.as_ref())
@@ -69,7 +71,7 @@ pub async fn list_types(
             && query.group.as_ref().is_none_or(|group| terms.group() == Some(group))
             && finder.as_mut().is_none_or(|finder| finder.finds(&[terms.id(), &terms.spec().name]))
     };
-    let listing = node.coupon_types(&paging::request(query.limit, query.cursor.as_deref())?, keep).await?;
+    let listing = app.terms.coupon_types(&paging::request(query.limit, query.cursor.as_deref())?, keep).await?;
     let summaries = listing.map(|entry| TypeSummary {
         id: entry.terms.id().clone(),
         version: entry.version,
@@ -83,12 +85,8 @@ pub async fn list_types(
     get, path = "/v1/coupon-types/{id}", tag = "coupon types", params(("id" = String, Path)),
     responses((status = 200, description = "The type, with its version as the ETag", body = TypeSpec)),
 )]
-pub async fn get_type(
-    State(node): State<Node>,
-    Extension(role): Extension<Role>,
-    Ids([id]): Ids<1>,
-) -> Result<Response> {
-    let entry = node.coupon_type(&id).await?;
+pub async fn get_type(State(app): State<App>, Extension(role): Extension<Role>, Ids([id]): Ids<1>) -> Result<Response> {
+    let entry = app.terms.coupon_type(&id).await?;
     check_owner(&role, entry.terms.seller())?;
     Ok(reply(&entry, Written::Unchanged))
 }
@@ -100,15 +98,14 @@ pub async fn get_type(
     responses((status = 201, description = "Created", body = TypeSpec), (status = 200, description = "Replaced, or the same", body = TypeSpec)),
 )]
 pub async fn put_type(
-    State(node): State<Node>,
-    Extension(author): Extension<Author>,
-    Extension(role): Extension<Role>,
+    State(app): State<App>,
+    editor: Editor,
     Ids([id]): Ids<1>,
-    headers: HeaderMap,
     body: JsonBody<32>,
 ) -> Result<Response> {
-    let edit = edit_by(&role, &author, precondition(&headers)?.unwrap_or(Precondition::Absent));
-    let (entry, written) = node.put_type(body.parse_into(|spec| CouponType::new(id, spec)).await?, &edit).await?;
+    let edit = editor.edit_or(Precondition::Absent);
+    let (entry, written) =
+        app.coupon_types.put(body.parse_into(|spec| CouponType::new(id, spec)).await?, &edit).await?;
     Ok(reply(&entry, written))
 }
 
@@ -120,21 +117,20 @@ pub async fn put_type(
     responses((status = 200, description = "The type as changed", body = TypeSpec)),
 )]
 pub async fn patch_type(
-    State(node): State<Node>,
-    Extension(author): Extension<Author>,
-    Extension(role): Extension<Role>,
+    State(app): State<App>,
+    editor: Editor,
     Ids([id]): Ids<1>,
-    headers: HeaderMap,
     body: JsonBody<32>,
 ) -> Result<Response> {
-    let (asked, changes) = (precondition(&headers)?, Arc::new(body.parse::<serde_json::Value>().await?));
+    let changes = Arc::new(body.parse::<serde_json::Value>().await?);
     let attempt = || async {
-        let (current, changes) = (node.coupon_type(&id).await?, changes.clone());
-        check_owner(&role, current.terms.seller())?;
-        let edit = edit_by(&role, &author, patch::pinned(asked, current.version));
-        let merge = move || CouponType::new(current.terms.id().clone(), patch::merged(current.terms.spec(), &changes)?);
-        Ok(node.put_type(compute(true, merge).await??, &edit).await)
+        let (current, changes) = (app.terms.coupon_type(&id).await?, changes.clone());
+        check_owner(&editor.role, current.terms.seller())?;
+        let edit = editor.edit_on(current.version);
+        let merge =
+            move || CouponType::new(current.terms.id().clone(), patch::merged(current.terms.spec(), &changes, &[])?);
+        Ok(app.coupon_types.put(compute(true, merge).await??, &edit).await)
     };
-    let (entry, written) = patch::until_applied(asked, attempt).await?;
+    let (entry, written) = patch::until_applied(editor.asked, attempt).await?;
     Ok(reply(&entry, written))
 }

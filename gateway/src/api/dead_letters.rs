@@ -1,12 +1,13 @@
 //! The same three routes for the dead letters of a webhook, a delivery source and a Kafka topic.
 
 use super::Result;
-use crate::http::body::NoBody;
 use crate::http::input::{Ids, Query};
 use crate::http::paging::{self, Page, PageQuery};
+use crate::{http::body::NoBody, intake::Replay, wiring::App};
 use axum::{Json, extract::State, http::StatusCode};
-use kupon_actors::{DeadLetter, Endpoint, Node, Origin, Replay};
+use kupon_actors::dead_letter::{DeadLetter, Origin};
 use kupon_domain::{Id, Timestamp};
+use kupon_triggers::Endpoint;
 use serde::{Deserialize, Serialize};
 use utoipa::{IntoParams, ToSchema};
 use utoipa_axum::{router::OpenApiRouter, routes};
@@ -48,17 +49,17 @@ pub struct ReplayReply {
     next: Option<String>,
 }
 
-async fn of_webhook(node: &Node, id: Id) -> Result<Origin> {
-    Ok(node.rule::<Endpoint>(&id).await?.origin(id))
+async fn of_webhook(app: &App, id: Id) -> Result<Origin> {
+    Ok(app.triggers.rules.get::<Endpoint>(&id).await?.rule.origin(id))
 }
 
 /// A misspelt name would look as if all were well.
-async fn of_source(node: &Node, name: Id) -> Result<Origin> {
-    Ok(node.delivery_source(&name).await.map(|_| Origin::Source(name))?)
+async fn of_source(app: &App, name: Id) -> Result<Origin> {
+    Ok(app.deliveries.sources.get(&name).await.map(|_| Origin::Source(name))?)
 }
 
 /// A topic is in no store, and may have left the configuration.
-async fn of_topic(_: &Node, name: Id) -> Result<Origin> {
+async fn of_topic(_: &App, name: Id) -> Result<Origin> {
     Ok(Origin::Topic(name))
 }
 
@@ -70,12 +71,12 @@ macro_rules! dead_letter_routes {
             responses((status = 200, description = "A page of dead letters", body = Page<DeadLetterReply>)),
         )]
         async fn $list(
-            State(node): State<Node>,
+            State(app): State<App>,
             Ids([id]): Ids<1>,
             Query(query): Query<PageQuery>,
         ) -> Result<Json<Page<DeadLetterReply>>> {
             let page = paging::request(query.limit, query.cursor.as_deref())?;
-            let letters = node.dead_letters(&$origin(&node, id).await?, &page).await?;
+            let letters = app.dead_letters.list(&$origin(&app, id).await?, &page).await?;
             Ok(Json(letters.map(DeadLetterReply::from).into()))
         }
 
@@ -85,13 +86,13 @@ macro_rules! dead_letter_routes {
             responses((status = 200, description = "How it went", body = ReplayReply)),
         )]
         async fn $replay(
-            State(node): State<Node>,
+            State(app): State<App>,
             Ids([id]): Ids<1>,
             Query(query): Query<ReplayQuery>,
             _: NoBody,
         ) -> Result<Json<ReplayReply>> {
-            let (cursor, origin) = (paging::request(None, query.cursor.as_deref())?.cursor, $origin(&node, id).await?);
-            let Replay { replayed, rejected, next } = node.replay_dead_letters(origin, cursor).await?;
+            let (cursor, origin) = (paging::request(None, query.cursor.as_deref())?.cursor, $origin(&app, id).await?);
+            let Replay { replayed, rejected, next } = app.replay_dead_letters(origin, cursor).await?;
             Ok(Json(ReplayReply { replayed, rejected, next: next.as_deref().map(paging::write_cursor) }))
         }
 
@@ -100,15 +101,15 @@ macro_rules! dead_letter_routes {
             params(("id" = String, Path), ("letter" = String, Path)),
             responses((status = 204, description = "There is no such dead letter now")),
         )]
-        async fn $delete(State(node): State<Node>, Ids([id, letter]): Ids<2>, _: NoBody) -> Result<StatusCode> {
-            Ok(node.delete_dead_letter(&$origin(&node, id).await?, &letter).await.map(|()| StatusCode::NO_CONTENT)?)
+        async fn $delete(State(app): State<App>, Ids([id, letter]): Ids<2>, _: NoBody) -> Result<StatusCode> {
+            Ok(app.dead_letters.delete(&$origin(&app, id).await?, &letter).await.map(|()| StatusCode::NO_CONTENT)?)
         }
 
         OpenApiRouter::new().routes(routes!($list)).routes(routes!($replay)).routes(routes!($delete))
     }};
 }
 
-pub fn routes() -> OpenApiRouter<Node> {
+pub fn routes() -> OpenApiRouter<App> {
     let of_webhooks = dead_letter_routes!(
         of_webhook,
         "/v1/webhooks/{id}",

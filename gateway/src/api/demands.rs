@@ -1,14 +1,15 @@
 use super::Result;
-use crate::http::body::JsonBody;
 use crate::http::guard::{check_owner, seller_filter};
-use crate::http::input::{Ids, Query, edit_by, precondition, versioned};
+use crate::http::input::{Editor, Ids, Query, versioned};
 use crate::http::paging::{self, Page};
-use crate::http::patch;
-use axum::{Extension, Json, extract::State, http::HeaderMap, response::Response};
-use kupon_actors::{Author, Demand, DemandStatus, Node, Precondition, Role, Written};
-use kupon_domain::demand::{Approval, DemandSpec, DemandTerms};
+use crate::{http::body::JsonBody, http::patch, wiring::App};
+use axum::{Extension, Json, extract::State, response::Response};
+use kupon_actors::document::{Precondition, Written};
+use kupon_actors::terms::Role;
+use kupon_campaigns::{Approval, Demand, DemandSpec, DemandStatus, DemandTerms};
 use kupon_domain::{Id, Money, Timestamp};
 use serde::{Deserialize, Serialize};
+use serde_json::json;
 use utoipa::{IntoParams, ToSchema};
 
 #[derive(Serialize, ToSchema)]
@@ -25,7 +26,7 @@ pub struct DemandReply {
     requested_at: Timestamp,
     /// Why it was rejected, or why its job stopped short.
     reason: Option<String>,
-    /// This and the next two are set by the approval. The job makes the type and the group.
+    /// The approval sets `type`, `group` and `job`. The job makes the type and the group.
     r#type: Option<Id>,
     group: Option<Id>,
     job: Option<String>,
@@ -65,7 +66,7 @@ pub struct DemandQuery {
     responses((status = 200, description = "A page of demands", body = Page<DemandReply>)),
 )]
 pub async fn list_demands(
-    State(node): State<Node>,
+    State(app): State<App>,
     Extension(role): Extension<Role>,
     Query(query): Query<DemandQuery>,
 ) -> Result<Json<Page<DemandReply>>> {
@@ -74,7 +75,7 @@ pub async fn list_demands(
         seller.as_ref().is_none_or(|seller| demand.seller == *seller)
             && query.status.is_none_or(|it| demand.status == it)
     };
-    let listing = node.demands(&paging::request(query.limit, query.cursor.as_deref())?, keep).await?;
+    let listing = app.campaigns.demands.list(&paging::request(query.limit, query.cursor.as_deref())?, keep).await?;
     Ok(Json(listing.map(|demand| DemandReply::new(demand, None)).into()))
 }
 
@@ -83,11 +84,11 @@ pub async fn list_demands(
     responses((status = 200, description = "The demand, with its version as the ETag", body = DemandReply)),
 )]
 pub async fn get_demand(
-    State(node): State<Node>,
+    State(app): State<App>,
     Extension(role): Extension<Role>,
     Ids([id]): Ids<1>,
 ) -> Result<Response> {
-    let found = node.demand(&id).await?;
+    let found = app.campaigns.demands.get(&id).await?;
     check_owner(&role, Some(&found.0.seller))?;
     Ok(reply(found, Written::Unchanged))
 }
@@ -99,15 +100,13 @@ pub async fn get_demand(
     responses((status = 201, description = "Created", body = DemandReply), (status = 200, description = "Replaced, or the same", body = DemandReply)),
 )]
 pub async fn put_demand(
-    State(node): State<Node>,
-    Extension(author): Extension<Author>,
-    Extension(role): Extension<Role>,
+    State(app): State<App>,
+    editor: Editor,
     Ids([id]): Ids<1>,
-    headers: HeaderMap,
     body: JsonBody<16>,
 ) -> Result<Response> {
-    let edit = edit_by(&role, &author, precondition(&headers)?.unwrap_or(Precondition::Absent));
-    let (demand, terms, written) = node.put_demand(id, body.parse().await?, &edit).await?;
+    let edit = editor.edit_or(Precondition::Absent);
+    let (demand, terms, written) = app.campaigns.demands.put(id, body.parse().await?, &edit).await?;
     Ok(reply((demand, terms), written))
 }
 
@@ -119,22 +118,22 @@ pub async fn put_demand(
     responses((status = 200, description = "The demand as changed", body = DemandReply)),
 )]
 pub async fn patch_demand(
-    State(node): State<Node>,
-    Extension(author): Extension<Author>,
-    Extension(role): Extension<Role>,
+    State(app): State<App>,
+    editor: Editor,
     Ids([id]): Ids<1>,
-    headers: HeaderMap,
     body: JsonBody<16>,
 ) -> Result<Response> {
-    let (asked, changes) = (precondition(&headers)?, body.parse().await?);
+    let changes = body.parse().await?;
     let attempt = || async {
-        let (Demand { version, seller, budget, .. }, terms) = node.demand(&id).await?;
-        check_owner(&role, Some(&seller))?;
-        let spec = patch::merged(&DemandSpec { seller_id: Some(seller), budget, terms: terms.into() }, &changes)?;
-        let edit = edit_by(&role, &author, patch::pinned(asked, version));
-        Ok(node.put_demand(id.clone(), spec, &edit).await)
+        let (Demand { version, seller, budget, .. }, terms) = app.campaigns.demands.get(&id).await?;
+        check_owner(&editor.role, Some(&seller))?;
+        let read_only = ["version", "status", "requested_at", "reason", "type", "group", "job", "issued"];
+        let spec =
+            patch::merged(&json!({"seller_id": seller, "budget": budget, "terms": terms}), &changes, &read_only)?;
+        let edit = editor.edit_on(version);
+        Ok(app.campaigns.demands.put(id.clone(), spec, &edit).await)
     };
-    let (demand, terms, written) = patch::until_applied(asked, attempt).await?;
+    let (demand, terms, written) = patch::until_applied(editor.asked, attempt).await?;
     Ok(reply((demand, terms), written))
 }
 
@@ -145,13 +144,13 @@ pub async fn patch_demand(
     responses((status = 200, description = "Approved", body = DemandReply)),
 )]
 pub async fn approve_demand(
-    State(node): State<Node>,
-    Extension(author): Extension<Author>,
+    State(app): State<App>,
+    editor: Editor,
     Ids([id]): Ids<1>,
-    headers: HeaderMap,
     body: JsonBody<16>,
 ) -> Result<Response> {
-    let approved = node.approve_demand(&id, body.parse_or_default().await?, precondition(&headers)?, &author).await?;
+    let approved =
+        app.campaigns.demands.approve(&id, body.parse_or_default().await?, editor.asked, &editor.author).await?;
     Ok(reply(approved, Written::Unchanged))
 }
 
@@ -168,12 +167,11 @@ pub struct Rejection {
     responses((status = 200, description = "Rejected", body = DemandReply)),
 )]
 pub async fn reject_demand(
-    State(node): State<Node>,
-    Extension(author): Extension<Author>,
+    State(app): State<App>,
+    editor: Editor,
     Ids([id]): Ids<1>,
-    headers: HeaderMap,
     body: JsonBody<1>,
 ) -> Result<Response> {
     let Rejection { reason } = body.parse_or_default().await?;
-    Ok(reply(node.reject_demand(&id, reason, precondition(&headers)?, &author).await?, Written::Unchanged))
+    Ok(reply(app.campaigns.demands.reject(&id, reason, editor.asked, &editor.author).await?, Written::Unchanged))
 }

@@ -1,18 +1,20 @@
 use super::Result;
-use crate::http::body::JsonBody;
 use crate::http::guard::{check_owner, seller_filter};
-use crate::http::input::{Ids, Query, edit_by, precondition, versioned};
+use crate::http::input::{Editor, Ids, Query, versioned};
 use crate::http::paging::{self, Page};
-use crate::http::patch;
-use axum::{Extension, Json, extract::State, http::HeaderMap, response::Response};
-use kupon_actors::{Author, Error, Group, Node, Precondition, Role, Written};
+use crate::{http::body::JsonBody, http::patch, wiring::App};
+use axum::{Extension, Json, extract::State, response::Response};
+use kupon_actors::Error;
+use kupon_actors::document::{Document, Edit, Precondition, Written};
+use kupon_actors::terms::{Group, Role};
 use kupon_domain::group::{Caps, Usage};
-use kupon_domain::{Currency, Id, Money};
+use kupon_domain::{Currency, Id, Invalid, Money, json::ReadOnly};
 use serde::{Deserialize, Serialize};
 use utoipa::{IntoParams, ToSchema};
 
 /// A `limit`, a `budget` or both.
-#[derive(Serialize, Deserialize, ToSchema)]
+#[expect(dead_code, reason = "the fields of a reply are accepted, and ignored")]
+#[derive(Deserialize, ToSchema)]
 #[serde(deny_unknown_fields, expecting = "a group object")]
 pub struct GroupRequest {
     /// The most uses, held and used together.
@@ -22,6 +24,13 @@ pub struct GroupRequest {
     currency: Option<Currency>,
     /// The seller whose key may use it. Fixed at creation; a seller's key sets its own.
     seller_id: Option<Id>,
+    /// If given, it repeats the id in the path.
+    id: Option<Id>,
+    version: Option<ReadOnly>,
+    status: Option<ReadOnly>,
+    used: Option<ReadOnly>,
+    held: Option<ReadOnly>,
+    spent: Option<ReadOnly>,
 }
 
 #[derive(Clone, Copy, PartialEq, Serialize, Deserialize, ToSchema)]
@@ -83,16 +92,10 @@ impl From<Group> for GroupReply {
 }
 
 impl GroupRequest {
-    async fn write(
-        self,
-        node: &Node,
-        id: Id,
-        (role, author): (&Role, &Author),
-        precondition: Precondition,
-    ) -> std::result::Result<Response, Error> {
-        let Self { limit, budget, currency, seller_id } = self;
-        let edit = edit_by(role, author, precondition);
-        let (group, written) = node.put_group(id, Caps { limit, budget, currency }, seller_id, edit).await?;
+    async fn write(self, app: &App, id: Id, edit: Edit) -> std::result::Result<Response, Error> {
+        let Self { limit, budget, currency, seller_id, .. } = self;
+        Invalid::check_same_id(self.id.as_ref(), &id)?;
+        let (group, written) = app.groups.put(id, Caps { limit, budget, currency }, seller_id, edit).await?;
         Ok(versioned(written, group.version, GroupReply::from(group)))
     }
 }
@@ -103,7 +106,7 @@ impl GroupRequest {
     responses((status = 200, description = "A page of groups", body = Page<GroupReply>)),
 )]
 pub async fn list_groups(
-    State(node): State<Node>,
+    State(app): State<App>,
     Extension(role): Extension<Role>,
     Query(query): Query<GroupQuery>,
 ) -> Result<Json<Page<GroupReply>>> {
@@ -111,7 +114,7 @@ pub async fn list_groups(
     let keep = |group: &Group| {
         (seller.is_none() || group.seller == seller) && query.status.is_none_or(|wanted| status(group) == wanted)
     };
-    let listing = node.groups(&paging::request(query.limit, query.cursor.as_deref())?, keep).await?;
+    let listing = app.groups.list(&paging::request(query.limit, query.cursor.as_deref())?, keep).await?;
     Ok(Json(listing.map(GroupReply::from).into()))
 }
 
@@ -121,11 +124,11 @@ pub async fn list_groups(
     responses((status = 200, description = "The group, with its version as the ETag", body = GroupReply)),
 )]
 pub async fn get_group(
-    State(node): State<Node>,
+    State(app): State<App>,
     Extension(role): Extension<Role>,
     Ids([id]): Ids<1>,
 ) -> Result<Response> {
-    let group = node.group(&id).await?;
+    let group = app.groups.get(&id).await?;
     check_owner(&role, group.seller.as_ref())?;
     Ok(versioned(Written::Unchanged, group.version, GroupReply::from(group)))
 }
@@ -137,15 +140,13 @@ pub async fn get_group(
     responses((status = 201, description = "Created", body = GroupReply), (status = 200, description = "Replaced, or the same", body = GroupReply)),
 )]
 pub async fn put_group(
-    State(node): State<Node>,
-    Extension(author): Extension<Author>,
-    Extension(role): Extension<Role>,
+    State(app): State<App>,
+    editor: Editor,
     Ids([id]): Ids<1>,
-    headers: HeaderMap,
     body: JsonBody<1>,
 ) -> Result<Response> {
     let request: GroupRequest = body.parse().await?;
-    Ok(request.write(&node, id, (&role, &author), precondition(&headers)?.unwrap_or(Precondition::Absent)).await?)
+    Ok(request.write(&app, id, editor.edit_or(Precondition::Absent)).await?)
 }
 
 /// Changes caps by a JSON merge patch.
@@ -156,19 +157,18 @@ pub async fn put_group(
     responses((status = 200, description = "The group as changed", body = GroupReply)),
 )]
 pub async fn patch_group(
-    State(node): State<Node>,
-    Extension(author): Extension<Author>,
-    Extension(role): Extension<Role>,
+    State(app): State<App>,
+    editor: Editor,
     Ids([id]): Ids<1>,
-    headers: HeaderMap,
     body: JsonBody<1>,
 ) -> Result<Response> {
-    let (asked, changes) = (precondition(&headers)?, body.parse().await?);
+    let changes = body.parse().await?;
     let attempt = || async {
-        let Group { version, seller, caps: Caps { limit, budget, currency }, .. } = node.group(&id).await?;
-        check_owner(&role, seller.as_ref())?;
-        let request = patch::merged(&GroupRequest { limit, budget, currency, seller_id: seller }, &changes)?;
-        Ok(request.write(&node, id.clone(), (&role, &author), patch::pinned(asked, version)).await)
+        let group = app.groups.get(&id).await?;
+        check_owner(&editor.role, group.seller.as_ref())?;
+        let request: GroupRequest =
+            patch::merged(&group.content(), &changes, &["version", "status", "used", "held", "spent"])?;
+        Ok(request.write(&app, id.clone(), editor.edit_on(group.version)).await)
     };
-    patch::until_applied(asked, attempt).await
+    patch::until_applied(editor.asked, attempt).await
 }

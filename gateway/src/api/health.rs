@@ -1,26 +1,25 @@
 use super::Result;
-use crate::http::{observe::PROMETHEUS, problem::Problem};
+use crate::{http::observe::PROMETHEUS, http::problem::Problem, wiring::App};
 use axum::{Json, extract::State, http::StatusCode};
-use kupon_actors::Node;
 use serde_json::{Value, json};
 
 /// Fails only when a restart would help.
-pub async fn health(State(node): State<Node>) -> Result<Json<Value>> {
-    match node.failure() {
-        Some(cause) => Err(Problem::new(StatusCode::SERVICE_UNAVAILABLE, "store_failed", cause)),
+pub async fn health(State(app): State<App>) -> Result<Json<Value>> {
+    match app.failure() {
+        Some((code, cause)) => Err(Problem::new(StatusCode::SERVICE_UNAVAILABLE, code, cause)),
         None => Ok(Json(json!({"status": "ok"}))),
     }
 }
 
 /// Stays 200 through a store outage, since hot wallets still price baskets.
-pub async fn readiness(node: State<Node>, is_leaving: bool) -> Result<Json<Value>> {
+pub async fn readiness(app: State<App>, is_leaving: bool) -> Result<Json<Value>> {
     if is_leaving {
         return Err(Problem::new(StatusCode::SERVICE_UNAVAILABLE, "leaving", "this node is shutting down"));
     }
-    if node.ranking_lag().is_none() {
+    if app.catalog.rankings.readiness.progress.lag().is_none() {
         return Err(Problem::new(StatusCode::SERVICE_UNAVAILABLE, "warming", "this node is working out its rankings"));
     }
-    health(node).await
+    health(app).await
 }
 
 /// This node's metrics, as Prometheus text.

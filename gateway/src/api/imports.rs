@@ -4,23 +4,34 @@ use super::{JobReply, Result};
 use crate::http::body::{discard, next_chunk};
 use crate::http::input::{Ids, Query};
 use crate::http::problem::Problem;
+use crate::wiring::{App, import_kinds};
 use axum::body::{Body, HttpBody};
 use axum::{Extension, Json, extract::State, http::StatusCode};
-use kupon_actors::{Author, Error, Import, JobKind, Node, Role, Upload};
+use kupon_actors::import::{COUPON_TYPES, COUPONS};
+use kupon_actors::job::{Upload, UploadFor};
+use kupon_actors::{Error, audit::Author, terms::Role};
+use kupon_catalog::PRODUCTS;
 use kupon_domain::{Id, Invalid};
-use serde::{Deserialize, de::IntoDeserializer};
+use serde::Deserialize;
 use tokio::sync::Semaphore;
 use utoipa::IntoParams;
+use utoipa::openapi::{Object, Type};
 
-pub const IMPORT_KINDS: [&str; 6] = ["coupon-types", "coupons", "products", "purchases", "relations", "deliveries"];
 const UPLOAD_BYTES_MAX: u64 = 10_000_000_000;
 const NAME_CHARS_MAX: usize = 200;
 
 static UPLOADS: Semaphore = Semaphore::const_new(64);
 
-pub fn import_kind(name: &str) -> Option<JobKind> {
-    let kind: std::result::Result<_, serde::de::value::Error> = JobKind::deserialize(name.into_deserializer());
-    kind.ok().filter(|_| IMPORT_KINDS.contains(&name))
+#[derive(IntoParams)]
+#[into_params(parameter_in = Path)]
+#[expect(dead_code, reason = "it only describes the path")]
+struct ImportPath {
+    #[param(schema_with = kinds)]
+    kind: String,
+}
+
+fn kinds() -> Object {
+    Object::builder().schema_type(Type::String).enum_values(Some(import_kinds())).build()
 }
 
 #[derive(Deserialize, IntoParams)]
@@ -37,21 +48,21 @@ pub struct ImportQuery {
 
 /// Stores a file of NDJSON or CSV, plain or gzipped, and loads it as a job. Importing it again changes nothing.
 #[utoipa::path(
-    post, path = "/v1/imports/{kind}", tag = "imports", params(("kind" = JobKind, Path, description = "Any but `demand`, `revocation` and `erasure`"), ImportQuery),
+    post, path = "/v1/imports/{kind}", tag = "imports", params(ImportPath, ImportQuery),
     request_body(content = String, content_type = "application/octet-stream"),
     responses((status = 202, description = "The file is on disk", body = JobReply)),
 )]
 pub async fn import(
-    State(node): State<Node>,
+    State(app): State<App>,
     Extension(author): Extension<Author>,
     Extension(role): Extension<Role>,
     Ids([kind]): Ids<1>,
     Query(query): Query<ImportQuery>,
     mut body: Body,
 ) -> Result<(StatusCode, Json<JobReply>)> {
-    let mut upload = node.begin_upload();
+    let mut upload = app.jobs.begin_upload();
     let job = async {
-        let import = check_import(&node, &kind, &role, query).await?;
+        let import = check_import(&app, &kind, &role, query).await?;
         receive(&mut upload, &mut body).await?;
         Ok(upload.finish(import, &author).await?)
     };
@@ -59,28 +70,28 @@ pub async fn import(
         Ok(job) => Ok((StatusCode::ACCEPTED, Json(job.into()))),
         Err(problem) => {
             discard(body);
-            tokio::spawn(upload.abort());
+            app.tasks.spawn(upload.abort());
             Err(problem)
         }
     }
 }
 
-async fn check_import(node: &Node, name: &str, role: &Role, query: ImportQuery) -> Result<Import> {
-    let unknown = || Error::NotFound(format!("kind: {name:?} is none of {}", IMPORT_KINDS.join(", ")));
-    let kind = import_kind(name).ok_or_else(unknown)?;
-    let kinds: &[JobKind] = match role {
+async fn check_import(app: &App, name: &str, role: &Role, query: ImportQuery) -> Result<UploadFor> {
+    let unknown = || Error::NotFound(format!("kind: {name:?} is none of {}", import_kinds().join(", ")));
+    let kind = Some(name).filter(|name| import_kinds().contains(name)).ok_or_else(unknown)?;
+    let kinds: &[&str] = match role {
         Role::Admin => &[kind],
-        Role::Seller(_) => &[JobKind::CouponTypes, JobKind::Products],
-        _ => &[JobKind::CouponTypes, JobKind::Coupons],
+        Role::Seller(_) => &[COUPON_TYPES, PRODUCTS],
+        _ => &[COUPON_TYPES, COUPONS],
     };
     if !kinds.contains(&kind) {
         return Err(Problem::forbidden(format!("this key's role may not import {name}")));
     }
     match &query.r#type {
-        Some(_) if kind != JobKind::Coupons => {
+        Some(_) if kind != COUPONS => {
             return Err(Invalid::value("type", "is only for an import of coupons").into());
         }
-        Some(id) => match node.known_type(id).await {
+        Some(id) => match app.terms.known_type(id).await {
             Err(Error::NotFound(problem)) => return Err(Invalid::value("type", problem).into()),
             found => _ = found?,
         },
@@ -88,7 +99,7 @@ async fn check_import(node: &Node, name: &str, role: &Role, query: ImportQuery) 
     }
     let label = query.name.map(|name| name.chars().take(NAME_CHARS_MAX).collect());
     let (seller, is_dry_run) = (role.seller().cloned(), query.dry_run == Some(true));
-    Ok(Import { kind, seller, is_dry_run, type_id: query.r#type, name: label })
+    Ok(UploadFor { kind: kind.into(), seller, is_dry_run, type_id: query.r#type, name: label })
 }
 
 async fn receive(upload: &mut Upload, body: &mut Body) -> Result<()> {

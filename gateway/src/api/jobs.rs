@@ -1,24 +1,27 @@
 //! Reading jobs. `imports` starts most of them, and `undo` cancels them.
 
 use super::Result;
-use super::undo::PreviewReply;
 use crate::http::guard::{check_owner, seller_filter};
 use crate::http::input::{Ids, Query};
 use crate::http::paging::{self, Page, PageQuery};
+use crate::wiring::App;
 use axum::{Extension, Json, extract::State};
-use kupon_actors::{Job, JobKind, JobStatus, Node, PageRequest, Role, RowError};
-use kupon_domain::{Id, Timestamp};
+use kupon_actors::job::{Job, JobStatus, RowError};
+use kupon_actors::{grant::Forecast, import::COUPONS, terms::Role};
+use kupon_domain::{Currency, Id, Timestamp};
+use kupon_store::PageRequest;
 use serde::{Deserialize, Serialize};
 use utoipa::{IntoParams, ToSchema};
 
 const ERRORS_SHOWN: usize = 1_000;
-const ERRORS_IN_A_REPLY: usize = 100;
+const ERRORS_IN_PER_REPLY: usize = 100;
 
 #[derive(Serialize, Deserialize, ToSchema)]
 #[schema(as = Job)]
 pub struct JobReply {
     pub id: String,
-    kind: JobKind,
+    /// A kind of import, `demand`, `revocation` or `erasure`.
+    kind: String,
     /// The `name` that its import was given.
     name: Option<String>,
     /// The one type that it gives or withdraws. Null for an import whose rows name their own.
@@ -53,6 +56,31 @@ pub struct RowErrorReply {
     pub detail: String,
 }
 
+#[derive(Serialize, Deserialize, ToSchema)]
+#[schema(as = Preview)]
+pub struct PreviewReply {
+    /// Those who are named, each once.
+    pub users: u64,
+    /// That would be given.
+    pub coupons: u64,
+    /// If each is used for its largest discount, until its group runs out.
+    pub worst_case_cost: Vec<Cost>,
+}
+
+#[derive(Serialize, Deserialize, ToSchema)]
+pub struct Cost {
+    pub currency: Currency,
+    /// Null if a percentage has neither a `max` nor a budget.
+    pub amount: Option<u128>,
+}
+
+impl From<Forecast> for PreviewReply {
+    fn from(Forecast { users, coupons, worst_case }: Forecast) -> Self {
+        let worst_case_cost = worst_case.into_iter().map(|(currency, amount)| Cost { currency, amount }).collect();
+        Self { users, coupons, worst_case_cost }
+    }
+}
+
 impl From<Job> for JobReply {
     fn from(job: Job) -> Self {
         let (bytes, dry_run, undoes) = (job.bytes(), job.is_dry_run(), job.undoes().map(|id| id.to_string()));
@@ -60,7 +88,7 @@ impl From<Job> for JobReply {
             job;
         Self {
             id: id.to_string(),
-            kind,
+            kind: kind.0,
             name,
             r#type: type_id,
             undoes,
@@ -86,7 +114,7 @@ impl From<RowError> for RowErrorReply {
 }
 
 pub fn first_errors(errors: Vec<RowError>) -> Vec<RowErrorReply> {
-    errors.into_iter().take(ERRORS_IN_A_REPLY).map(Into::into).collect()
+    errors.into_iter().take(ERRORS_IN_PER_REPLY).map(Into::into).collect()
 }
 
 #[derive(Deserialize, IntoParams)]
@@ -106,7 +134,7 @@ pub struct JobQuery {
     responses((status = 200, description = "A page of jobs", body = Page<JobReply>)),
 )]
 pub async fn list_jobs(
-    State(node): State<Node>,
+    State(app): State<App>,
     Extension(role): Extension<Role>,
     Query(query): Query<JobQuery>,
 ) -> Result<Json<Page<JobReply>>> {
@@ -114,7 +142,7 @@ pub async fn list_jobs(
     let keep = |job: &Job| {
         (seller.is_none() || job.seller == seller) && query.status.is_none_or(|status| job.status == status)
     };
-    let listing = node.jobs(&paging::request(query.limit, query.cursor.as_deref())?, keep).await?;
+    let listing = app.jobs.list(&paging::request(query.limit, query.cursor.as_deref())?, keep).await?;
     Ok(Json(listing.map(JobReply::from).into()))
 }
 
@@ -123,16 +151,19 @@ pub async fn list_jobs(
     responses((status = 200, description = "The job", body = JobReply)),
 )]
 pub async fn get_job(
-    State(node): State<Node>,
+    State(app): State<App>,
     Extension(role): Extension<Role>,
     Ids([id]): Ids<1>,
 ) -> Result<Json<JobReply>> {
-    let job = node.job(&id).await?;
+    let job = app.jobs.get(&id).await?;
     check_owner(&role, job.seller.as_ref())?;
     let first = PageRequest { limit: ERRORS_SHOWN.min(job.rejected as usize), cursor: None };
-    let mut errors = if job.rejected > 0 { node.job_errors(&job, &first).await?.items } else { Vec::new() };
+    let mut errors = if job.rejected > 0 { app.jobs.errors(&job, &first).await?.items } else { Vec::new() };
     errors.extend(job.failure.clone());
-    let preview = node.job_forecast(&job).await?.map(Into::into);
+    let preview = match job.dry_run_users().filter(|_| *job.kind == *COUPONS) {
+        Some(users) => Some(app.grants.forecast(users, &app.jobs.counts(job.id).await?).await?.into()),
+        None => None,
+    };
     Ok(Json(JobReply { errors: Some(errors.into_iter().map(Into::into).collect()), preview, ..job.into() }))
 }
 
@@ -142,13 +173,13 @@ pub async fn get_job(
     responses((status = 200, description = "A page of rejected rows", body = Page<RowErrorReply>)),
 )]
 pub async fn list_job_errors(
-    State(node): State<Node>,
+    State(app): State<App>,
     Extension(role): Extension<Role>,
     Ids([id]): Ids<1>,
     Query(query): Query<PageQuery>,
 ) -> Result<Json<Page<RowErrorReply>>> {
-    let job = node.job(&id).await?;
+    let job = app.jobs.get(&id).await?;
     check_owner(&role, job.seller.as_ref())?;
-    let listing = node.job_errors(&job, &paging::request(query.limit, query.cursor.as_deref())?).await?;
+    let listing = app.jobs.errors(&job, &paging::request(query.limit, query.cursor.as_deref())?).await?;
     Ok(Json(listing.map(RowErrorReply::from).into()))
 }

@@ -1,9 +1,10 @@
 use super::Result;
-use crate::http::body::JsonBody;
 use crate::http::input::{Ids, Query};
 use crate::http::paging::{self, Page, PageQuery};
+use crate::{http::body::JsonBody, wiring::App};
 use axum::{Extension, Json, extract::State, http::StatusCode};
-use kupon_actors::{ApiKey, Author, Node, Role, Secret};
+use kupon_actors::terms::{ApiKey, Role};
+use kupon_actors::{Secret, audit::Author};
 use kupon_domain::{Id, Invalid, Timestamp};
 use serde::{Deserialize, Serialize};
 use std::num::NonZeroU32;
@@ -102,7 +103,7 @@ pub async fn get_caller(Extension(role): Extension<Role>, Extension(Author(id)):
     responses((status = 201, description = "The key, with its secret", body = KeyReply)),
 )]
 pub async fn create_key(
-    State(node): State<Node>,
+    State(app): State<App>,
     Extension(author): Extension<Author>,
     body: JsonBody<1>,
 ) -> Result<(StatusCode, Json<KeyReply>)> {
@@ -116,9 +117,9 @@ pub async fn create_key(
         _ => return Err(Invalid::value("seller_id", "give it with the role seller, and with no other").into()),
     };
     let secret = Secret::generate();
-    let mut key = node.new_key(&secret, role, request.name.map(|name| name.to_string()));
+    let mut key = app.keys.new_key(&secret, role, request.name.map(|name| name.to_string()));
     key.rate_limit = request.rate_limit;
-    let key = node.create_key(&key, &author).await?;
+    let key = app.keys.create(&key, &author).await?;
     Ok((StatusCode::CREATED, Json(KeyReply { key: Some(secret.0), ..key.into() })))
 }
 
@@ -126,8 +127,8 @@ pub async fn create_key(
     get, path = "/v1/keys", tag = "keys", params(PageQuery),
     responses((status = 200, description = "A page of keys, without their secrets", body = Page<KeyReply>)),
 )]
-pub async fn list_keys(State(node): State<Node>, Query(query): Query<PageQuery>) -> Result<Json<Page<KeyReply>>> {
-    Ok(Json(node.keys(&paging::request(query.limit, query.cursor.as_deref())?).await?.map(KeyReply::from).into()))
+pub async fn list_keys(State(app): State<App>, Query(query): Query<PageQuery>) -> Result<Json<Page<KeyReply>>> {
+    Ok(Json(app.keys.list(&paging::request(query.limit, query.cursor.as_deref())?).await?.map(KeyReply::from).into()))
 }
 
 /// Sets or removes its rate limit.
@@ -136,13 +137,13 @@ pub async fn list_keys(State(node): State<Node>, Query(query): Query<PageQuery>)
     responses((status = 200, description = "The key as changed", body = KeyReply)),
 )]
 pub async fn patch_key(
-    State(node): State<Node>,
+    State(app): State<App>,
     Extension(author): Extension<Author>,
     Ids([id]): Ids<1>,
     body: JsonBody<1>,
 ) -> Result<Json<KeyReply>> {
     let KeyChange { rate_limit } = body.parse().await?;
-    Ok(Json(node.limit_key(&id, rate_limit, &author).await?.into()))
+    Ok(Json(app.keys.limit(&id, rate_limit, &author).await?.into()))
 }
 
 /// Takes effect at once on this node, and within a second on the others.
@@ -151,10 +152,10 @@ pub async fn patch_key(
     responses((status = 204, description = "Revoked, now or before")),
 )]
 pub async fn revoke_key(
-    State(node): State<Node>,
+    State(app): State<App>,
     Extension(author): Extension<Author>,
     Ids([id]): Ids<1>,
 ) -> Result<StatusCode> {
-    node.revoke_key(&id, &author).await?;
+    app.keys.revoke(&id, &author).await?;
     Ok(StatusCode::NO_CONTENT)
 }

@@ -6,16 +6,17 @@ mod catalog;
 mod cluster;
 mod collecting;
 mod coupon_types;
-mod custody;
 mod dead_letters;
 mod delivery;
 mod demands;
+mod followers;
 mod groups;
 mod health;
 mod imports;
 mod jobs;
 mod keys;
 mod ledger;
+mod operations;
 mod orders;
 mod recommendation;
 mod relations;
@@ -31,22 +32,21 @@ mod wheels;
 pub use baskets::price_as_json;
 pub use catalog::top_sellers::parse_half_life;
 pub use cluster::{ClusterReply, MovesReply};
-pub use imports::IMPORT_KINDS;
-#[cfg(feature = "kafka")]
-pub use imports::import_kind;
+pub use followers::FollowerReply;
 pub use jobs::JobReply;
 
 use crate::http::guard::{self, Guard};
 use crate::http::problem::{Problem, ProblemBody};
+use crate::wiring::App;
 use axum::http::{Method, StatusCode};
 use axum::{Router, middleware, routing::get};
 use catalog::{lists, products, top_sellers};
 use delivery::{search, sources};
-use kupon_actors::Node;
 use tokio_util::sync::CancellationToken;
 use trigger::{capture, events, experiments, messages, recipes};
+use utoipa::openapi::path::{Operation, ParameterIn};
 use utoipa::openapi::security::{Http, HttpAuthScheme, SecurityRequirement, SecurityScheme};
-use utoipa::openapi::{Content, OpenApi, PathItem, Ref, RefOr, ResponseBuilder, path::Operation, path::ParameterIn};
+use utoipa::openapi::{Content, OpenApi, PathItem, Ref, RefOr, ResponseBuilder};
 use utoipa_axum::{router::OpenApiRouter, routes};
 
 type Result<T> = std::result::Result<T, Problem>;
@@ -58,7 +58,7 @@ type Result<T> = std::result::Result<T, Problem>;
 )]
 struct Document;
 
-fn keyed_routes() -> OpenApiRouter<Node> {
+fn keyed_routes() -> OpenApiRouter<App> {
     OpenApiRouter::with_openapi(<Document as utoipa::OpenApi>::openapi())
         .routes(routes!(groups::list_groups))
         .routes(routes!(groups::get_group, groups::put_group, groups::patch_group))
@@ -124,14 +124,16 @@ fn keyed_routes() -> OpenApiRouter<Node> {
         .routes(routes!(ledger::list_ledger))
         .routes(routes!(ledger::statement::get_statement))
         .routes(routes!(audit::list_audit_trail))
-        .routes(routes!(custody::erase_user))
-        .routes(routes!(custody::get_backup))
-        .routes(routes!(custody::verify))
+        .routes(routes!(operations::erase_user))
+        .routes(routes!(operations::get_backup))
+        .routes(routes!(operations::verify))
         .routes(routes!(keys::get_caller))
         .routes(routes!(keys::list_keys, keys::create_key))
         .routes(routes!(keys::patch_key, keys::revoke_key))
         .routes(routes!(cluster::get_cluster))
         .routes(routes!(traffic::get_traffic))
+        .routes(routes!(followers::list_followers))
+        .routes(routes!(followers::skip_follower))
         .routes(routes!(cluster::rebalance))
         .routes(routes!(cluster::drain_node))
         .routes(routes!(cluster::undrain_node))
@@ -179,21 +181,24 @@ pub fn openapi() -> OpenApi {
 }
 
 /// `leaving` is cancelled when the node begins to shut down.
-pub fn router(node: Node, leaving: CancellationToken, is_demo: bool) -> Router {
+pub fn router(app: App, leaving: CancellationToken, is_demo: bool) -> Router {
     let (keyed, mut document) = keyed_routes().split_for_parts();
     let routes = document.paths.paths.iter_mut().flat_map(|(path, item)| {
         operations(item).map(|(method, operation)| (method, path.clone(), takes_query(operation)))
     });
     let document = bytes::Bytes::from(openapi().to_json().unwrap_or_default());
     keyed
-        .route_layer(middleware::from_fn_with_state(Guard::new(node.clone(), routes), guard::check))
+        .route_layer(middleware::from_fn_with_state(
+            Guard::new(app.keys.clone(), app.status.traffic.clone(), routes),
+            guard::check,
+        ))
         .route("/healthz", get(health::health))
-        .route("/readyz", get(move |node| health::readiness(node, leaving.is_cancelled())))
+        .route("/readyz", get(move |app| health::readiness(app, leaving.is_cancelled())))
         .route("/openapi.json", get(async || ([(axum::http::header::CONTENT_TYPE, "application/json")], document)))
         .merge(crate::console::routes(is_demo))
         .method_not_allowed_fallback(async || guard::method_not_allowed())
         .fallback(async || {
             Problem::new(StatusCode::NOT_FOUND, "not_found", "there is no such route; see /openapi.json")
         })
-        .with_state(node)
+        .with_state(app)
 }

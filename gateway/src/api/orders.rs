@@ -1,14 +1,14 @@
-use super::Result;
-use super::baskets::AppliedCoupon;
+use super::{Result, baskets::AppliedCoupon};
 use crate::http::body::{JsonBody, NoBody};
 use crate::http::input::{Ids, Query, put_status};
 use crate::http::paging::{self, Page, PageQuery};
+use crate::wiring::App;
 use axum::response::{IntoResponse, Response};
 use axum::{Json, extract::State};
-use kupon_actors::{Error, Listing, Node, OrderCommand};
-use kupon_domain::basket::LineKind;
+use kupon_actors::{Error, order::OrderCommand};
 use kupon_domain::order::{Funding, Order, OrderLine, OrderSpec, OrderStatus, RefundSpec};
-use kupon_domain::{Currency, Id, Money, Timestamp};
+use kupon_domain::{Currency, Id, Money, Timestamp, basket::LineKind};
+use kupon_store::Listing;
 use serde::Serialize;
 use std::sync::Arc;
 use utoipa::ToSchema;
@@ -115,11 +115,12 @@ fn line(OrderLine { line, units_refunded }: &OrderLine) -> LineReply<'_> {
     responses((status = 200, description = "A page of orders", body = Page<ListedOrder>)),
 )]
 pub async fn list_orders(
-    State(node): State<Node>,
+    State(app): State<App>,
     Ids([user]): Ids<1>,
     Query(query): Query<PageQuery>,
 ) -> Result<Response> {
-    let Listing { items, next } = node.orders(&user, &paging::request(query.limit, query.cursor.as_deref())?).await?;
+    let Listing { items, next } =
+        app.orders.list(&user, &paging::request(query.limit, query.cursor.as_deref())?).await?;
     let listed =
         items.iter().map(|(id, it)| ListedOrder { order: summary(id, it), lines: it.lines.iter().map(line).collect() });
     Ok(Json(Page::from(Listing { items: listed.collect(), next })).into_response())
@@ -131,9 +132,9 @@ pub async fn list_orders(
     params(("user" = String, Path), ("id" = String, Path)), request_body = OrderSpec,
     responses((status = 201, description = "Placed", body = OrderReply), (status = 200, description = "Placed before", body = OrderReply)),
 )]
-pub async fn place_order(State(node): State<Node>, Ids([user, id]): Ids<2>, body: JsonBody<4>) -> Result<Response> {
+pub async fn place_order(State(app): State<App>, Ids([user, id]): Ids<2>, body: JsonBody<4>) -> Result<Response> {
     let request = body.parse_into(OrderSpec::check).await?;
-    let outcome = node.command_order(user, id.clone(), OrderCommand::Place(Arc::new(request))).await?;
+    let outcome = app.orders.command(user, id.clone(), OrderCommand::Place(Arc::new(request))).await?;
     Ok((put_status(outcome.is_new), reply(&id, &outcome.order)).into_response())
 }
 
@@ -142,8 +143,8 @@ pub async fn place_order(State(node): State<Node>, Ids([user, id]): Ids<2>, body
     params(("user" = String, Path), ("id" = String, Path)),
     responses((status = 200, description = "The order", body = OrderReply)),
 )]
-pub async fn get_order(State(node): State<Node>, Ids([user, id]): Ids<2>) -> Result<Response> {
-    Ok(reply(&id, &*node.order(&user, &id).await?))
+pub async fn get_order(State(app): State<App>, Ids([user, id]): Ids<2>) -> Result<Response> {
+    Ok(reply(&id, &*app.orders.get(&user, &id).await?))
 }
 
 /// Confirms a held order at its held price.
@@ -152,8 +153,8 @@ pub async fn get_order(State(node): State<Node>, Ids([user, id]): Ids<2>) -> Res
     params(("user" = String, Path), ("id" = String, Path)),
     responses((status = 200, description = "The order", body = OrderReply)),
 )]
-pub async fn confirm_order(State(node): State<Node>, Ids([user, id]): Ids<2>, _: NoBody) -> Result<Response> {
-    Ok(reply(&id, &node.command_order(user, id.clone(), OrderCommand::Confirm).await?.order))
+pub async fn confirm_order(State(app): State<App>, Ids([user, id]): Ids<2>, _: NoBody) -> Result<Response> {
+    Ok(reply(&id, &app.orders.command(user, id.clone(), OrderCommand::Confirm).await?.order))
 }
 
 /// Gives the coupons back. An unknown id is remembered, so an order that arrives late stays closed.
@@ -162,8 +163,8 @@ pub async fn confirm_order(State(node): State<Node>, Ids([user, id]): Ids<2>, _:
     params(("user" = String, Path), ("id" = String, Path)),
     responses((status = 200, description = "The order", body = OrderReply)),
 )]
-pub async fn cancel_order(State(node): State<Node>, Ids([user, id]): Ids<2>, _: NoBody) -> Result<Response> {
-    Ok(reply(&id, &node.command_order(user, id.clone(), OrderCommand::Cancel).await?.order))
+pub async fn cancel_order(State(app): State<App>, Ids([user, id]): Ids<2>, _: NoBody) -> Result<Response> {
+    Ok(reply(&id, &app.orders.command(user, id.clone(), OrderCommand::Cancel).await?.order))
 }
 
 /// Refunds units of a confirmed order.
@@ -173,12 +174,12 @@ pub async fn cancel_order(State(node): State<Node>, Ids([user, id]): Ids<2>, _: 
     responses((status = 201, description = "Refunded", body = RefundReply), (status = 200, description = "Refunded before", body = RefundReply)),
 )]
 pub async fn refund_order(
-    State(node): State<Node>,
+    State(app): State<App>,
     Ids([user, id, refund]): Ids<3>,
     body: JsonBody<1>,
 ) -> Result<Response> {
     let request = body.parse_into(RefundSpec::check).await?;
-    let outcome = node.command_order(user, id, OrderCommand::Refund(refund, Arc::new(request))).await?;
+    let outcome = app.orders.command(user, id, OrderCommand::Refund(refund, Arc::new(request))).await?;
     let (order, refund) = (&outcome.order, outcome.refund.ok_or(Error::TimedOut)?);
     let lines =
         refund.lines.iter().map(|&(line, amount)| RefundedLine { id: &order.lines[usize::from(line)].line.id, amount });

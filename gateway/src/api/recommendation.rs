@@ -1,11 +1,11 @@
 //! What a seller might ask for in a demand.
 
 use super::Result;
-use crate::http::guard::check_owner;
 use crate::http::input::{Ids, Query};
+use crate::{http::guard::check_owner, wiring::App};
 use axum::{Extension, Json, extract::State};
-use kupon_actors::{Node, Role};
-use kupon_domain::demand::{Recommendation, recommend};
+use kupon_actors::terms::Role;
+use kupon_campaigns::{Recommendation, recommend};
 use kupon_domain::{Currency, Invalid, Money};
 use serde::{Deserialize, Serialize};
 use utoipa::{IntoParams, ToSchema};
@@ -38,13 +38,13 @@ pub struct RecommendationReply {
     responses((status = 200, description = "The choices", body = RecommendationReply)),
 )]
 pub async fn get_recommendation(
-    State(node): State<Node>,
+    State(app): State<App>,
     Extension(role): Extension<Role>,
     Ids([seller]): Ids<1>,
     Query(query): Query<RecommendationQuery>,
 ) -> Result<Json<RecommendationReply>> {
     check_owner(&role, Some(&seller))?;
-    let mut known = node.average_baskets(&seller).await?;
+    let mut known = app.campaigns.statistics.average_baskets(&seller).await?;
     known.retain(|basket| query.currency.is_none_or(|currency| basket.currency == currency));
     let (currency, average_basket, orders) = match (known.as_slice(), query.currency, query.average_basket) {
         (_, _, Some(Money::ZERO)) => return Err(Invalid::value("average_basket", "must be at least 1").into()),

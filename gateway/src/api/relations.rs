@@ -2,11 +2,12 @@ use super::Result;
 use crate::http::body::{JsonBody, NoBody};
 use crate::http::input::{Ids, Query, put_status};
 use crate::http::paging::{self, Page, PageQuery};
-use crate::http::problem::Problem;
+use crate::{http::problem::Problem, wiring::App};
 use axum::{Extension, Json, extract::State, http::StatusCode};
-use kupon_actors::{Node, Role};
-use kupon_domain::relation::{Relation, RelationSpec, Tie};
-use kupon_domain::{Id, Timestamp, trigger::SUPPRESS};
+use kupon_actors::terms::Role;
+use kupon_domain::{Id, Timestamp};
+use kupon_triggers::recipe::SUPPRESS;
+use kupon_triggers::relation::{Relation, RelationSpec, Tie};
 use serde::Serialize;
 use utoipa::ToSchema;
 
@@ -42,13 +43,14 @@ fn check_role(role: &Role, kind: &Id) -> Result<()> {
     responses((status = 201, description = "Created", body = RelationReply), (status = 200, description = "Replaced, or the same", body = RelationReply)),
 )]
 pub async fn put_relation(
-    State(node): State<Node>,
+    State(app): State<App>,
     Extension(role): Extension<Role>,
     Ids([user, kind, target]): Ids<3>,
     body: JsonBody<1>,
 ) -> Result<(StatusCode, Json<RelationReply>)> {
     check_role(&role, &kind)?;
-    let (relation, is_new) = node.put_relation(&Tie { user, kind, target }, body.parse_or_default().await?).await?;
+    let (relation, is_new) =
+        app.triggers.relations.put(&Tie { user, kind, target }, body.parse_or_default().await?).await?;
     Ok((put_status(is_new), Json(relation.into())))
 }
 
@@ -58,13 +60,13 @@ pub async fn put_relation(
     responses((status = 204, description = "There is no such relation now")),
 )]
 pub async fn delete_relation(
-    State(node): State<Node>,
+    State(app): State<App>,
     Extension(role): Extension<Role>,
     Ids([user, kind, target]): Ids<3>,
     _: NoBody,
 ) -> Result<StatusCode> {
     check_role(&role, &kind)?;
-    node.delete_relation(&Tie { user, kind, target }).await?;
+    app.triggers.relations.delete(&Tie { user, kind, target }).await?;
     Ok(StatusCode::NO_CONTENT)
 }
 
@@ -75,12 +77,12 @@ pub async fn delete_relation(
     responses((status = 200, description = "A page of relations", body = Page<RelationReply>)),
 )]
 pub async fn list_relations_of_user(
-    State(node): State<Node>,
+    State(app): State<App>,
     Ids([user, kind]): Ids<2>,
     Query(query): Query<PageQuery>,
 ) -> Result<Json<Page<RelationReply>>> {
     let page = paging::request(query.limit, query.cursor.as_deref())?;
-    Ok(Json(node.relations_of_user(&user, &kind, &page).await?.map(RelationReply::from).into()))
+    Ok(Json(app.triggers.relations.of_user(&user, &kind, &page).await?.map(RelationReply::from).into()))
 }
 
 /// In a stable order that means nothing.
@@ -90,10 +92,10 @@ pub async fn list_relations_of_user(
     responses((status = 200, description = "A page of relations", body = Page<RelationReply>)),
 )]
 pub async fn list_relations_to_target(
-    State(node): State<Node>,
+    State(app): State<App>,
     Ids([kind, target]): Ids<2>,
     Query(query): Query<PageQuery>,
 ) -> Result<Json<Page<RelationReply>>> {
     let page = paging::request(query.limit, query.cursor.as_deref())?;
-    Ok(Json(node.relations_to(&kind, &target, &page).await?.map(RelationReply::from).into()))
+    Ok(Json(app.triggers.relations.to_target(&kind, &target, &page).await?.map(RelationReply::from).into()))
 }

@@ -1,11 +1,11 @@
 //! What recipes, capture rules, webhooks and delivery sources share: each is a document under an id.
 
 use super::Result;
-use crate::http::input::put_status;
+use crate::http::input::{Editor, versioned};
 use crate::http::paging::{self, Page, PageQuery};
-use axum::{Json, http::StatusCode};
-use kupon_actors::{Author, Node, Rule};
-use kupon_domain::{Id, Invalid};
+use axum::{Json, http::StatusCode, response::Response};
+use kupon_actors::rules::{Rule, RuleSet, Rules, Shelf, Versioned};
+use kupon_domain::Id;
 use serde::Serialize;
 
 #[derive(Serialize, utoipa::ToSchema)]
@@ -15,20 +15,24 @@ pub struct Named<T> {
     pub rule: T,
 }
 
-/// A body may have an `id`, so that what a `GET` gives can be `PUT`.
-pub fn check_id(in_body: &Option<Id>, in_path: &Id) -> Result<()> {
-    Ok(Invalid::check_same_id(in_body.as_ref(), in_path)?)
+/// One rule as `show` has it, with its version as the ETag.
+pub fn reply<R, T: Serialize>(
+    id: Id,
+    Versioned { version, rule, written }: Versioned<R>,
+    show: fn(R) -> T,
+) -> Response {
+    versioned(written, version, Named { id, rule: show(rule) })
 }
 
-pub fn saved<T>(id: Id, rule: T, is_new: bool) -> (StatusCode, Json<Named<T>>) {
-    (put_status(is_new), Json(Named { id, rule }))
-}
-
-pub async fn list<R: Rule, T>(node: &Node, query: PageQuery, show: fn(R) -> T) -> Result<Json<Page<Named<T>>>> {
-    let listing = node.list_rules(&paging::request(query.limit, query.cursor.as_deref())?).await?;
+pub async fn list<R: Rule, S: RuleSet + AsRef<Shelf<R>>, T>(
+    rules: &Rules<S>,
+    query: PageQuery,
+    show: fn(R) -> T,
+) -> Result<Json<Page<Named<T>>>> {
+    let listing = rules.list(&paging::request(query.limit, query.cursor.as_deref())?).await?;
     Ok(Json(listing.map(|(id, rule)| Named { id, rule: show(rule) }).into()))
 }
 
-pub async fn delete<R: Rule>(node: &Node, id: &Id, author: &Author) -> Result<StatusCode> {
-    Ok(node.delete_rule::<R>(id, author).await.map(|()| StatusCode::NO_CONTENT)?)
+pub async fn delete<R: Rule, S: RuleSet>(rules: &Rules<S>, id: &Id, editor: &Editor) -> Result<StatusCode> {
+    Ok(rules.delete::<R>(id, &editor.edit()).await.map(|()| StatusCode::NO_CONTENT)?)
 }

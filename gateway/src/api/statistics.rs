@@ -1,12 +1,13 @@
-use super::Result;
-use super::baskets::Funder;
+use super::{Result, baskets::Funder};
 use crate::http::guard::{check_owner, seller_filter};
-use crate::http::input::Query;
 use crate::http::paging::{self, Page};
+use crate::{http::input::Query, wiring::App};
 use axum::{Extension, Json, extract::State};
-use kupon_actors::{Listing, Node, Role, StatisticsRow};
+use kupon_actors::terms::Role;
+use kupon_campaigns::StatisticsRow;
 use kupon_domain::statistics::{Day, Figures, Scope};
 use kupon_domain::{Currency, Id, Invalid, Timestamp};
+use kupon_store::Listing;
 use serde::{Deserialize, Serialize};
 use utoipa::{IntoParams, ToSchema};
 
@@ -91,7 +92,7 @@ impl From<StatisticsRow> for RowReply {
     responses((status = 200, description = "A page of rows", body = StatisticsReply)),
 )]
 pub async fn list_statistics(
-    State(node): State<Node>,
+    State(app): State<App>,
     Extension(role): Extension<Role>,
     Query(query): Query<StatisticsQuery>,
 ) -> Result<Json<StatisticsReply>> {
@@ -103,7 +104,7 @@ pub async fn list_statistics(
     let days = &(day("from", query.from, i64::MIN)?..day("to", query.to, i64::MAX)?);
     let scope = match query.r#type {
         Some(id) => {
-            let owner = node.known_type(&id).await?.terms.seller().cloned();
+            let owner = app.terms.known_type(&id).await?.terms.seller().cloned();
             check_owner(&role, owner.as_ref())?;
             if seller.is_some() && seller != owner {
                 return Err(Invalid::value("type", "is not that seller's").into());
@@ -113,13 +114,13 @@ pub async fn list_statistics(
         None => seller.clone().map_or(Scope::All, |seller| Scope::Funder(Some(seller))),
     };
     let rows = match (query.by.unwrap_or_default(), scope) {
-        (Grouping::Day, scope) => node.statistics_by_day(&scope, days, &page).await?,
-        (Grouping::Seller, Scope::All) => node.statistics_by_funder(days, &page).await?,
+        (Grouping::Day, scope) => app.campaigns.statistics.by_day(&scope, days, &page).await?,
+        (Grouping::Seller, Scope::All) => app.campaigns.statistics.by_funder(days, &page).await?,
         (Grouping::Type, Scope::All | Scope::Funder(_)) => {
-            node.statistics_by_type(seller.as_ref(), days, &page).await?
+            app.campaigns.statistics.by_type(seller.as_ref(), days, &page).await?
         }
-        (_, scope) => Listing { items: node.sum_statistics(&[scope], days).await?, next: None },
+        (_, scope) => Listing { items: app.campaigns.statistics.sums(&[scope], days).await?, next: None },
     };
     let Page { items, next } = rows.map(RowReply::from).into();
-    Ok(Json(StatisticsReply { items, next, complete_from: node.statistics_complete_from().await? }))
+    Ok(Json(StatisticsReply { items, next, complete_from: app.campaigns.statistics.complete_from().await? }))
 }

@@ -1,10 +1,12 @@
+use crate::wiring::App;
 use axum::{Json, extract::State};
-use kupon_actors::{Latencies, Node, SAMPLE_INTERVAL, Sample};
+use kupon_actors::status::SAMPLE_INTERVAL;
+use kupon_actors::traffic::{Latencies, Sample};
 use kupon_domain::Timestamp;
 use serde::Serialize;
 use utoipa::ToSchema;
 
-const SAMPLES_A_STEP: usize = 2;
+const SAMPLES_PER_STEP: usize = 2;
 
 #[derive(Serialize, ToSchema)]
 #[schema(as = Traffic)]
@@ -63,10 +65,10 @@ fn step(at: Timestamp, samples: &[Sample]) -> TrafficStep {
     get, path = "/v1/cluster/traffic", tag = "operations",
     responses((status = 200, description = "Rates, latencies and the cache", body = TrafficReply)),
 )]
-pub async fn get_traffic(State(node): State<Node>) -> Json<TrafficReply> {
-    let ((samples, unreachable), now) = (node.cluster_traffic().await, node.clock.now().millis());
+pub async fn get_traffic(State(app): State<App>) -> Json<TrafficReply> {
+    let ((samples, unreachable), now) = (app.status.cluster_traffic().await, app.clock.now().millis());
     let end =
-        |age: usize| Timestamp::from_millis(now - (age * SAMPLES_A_STEP) as i64 * SAMPLE_INTERVAL.as_millis() as i64);
-    let items = samples.chunks(SAMPLES_A_STEP).enumerate().rev().map(|(age, samples)| step(end(age), samples));
+        |age: usize| Timestamp::from_millis(now - (age * SAMPLES_PER_STEP) as i64 * SAMPLE_INTERVAL.as_millis() as i64);
+    let items = samples.chunks(SAMPLES_PER_STEP).enumerate().rev().map(|(age, samples)| step(end(age), samples));
     Json(TrafficReply { items: items.collect(), unreachable })
 }

@@ -2,13 +2,14 @@
 
 use super::{JobReply, Result};
 use crate::http::body::{JsonBody, NoBody};
-use crate::http::guard::check_owner;
-use crate::http::input::Ids;
-use crate::http::problem::Problem;
+use crate::{http::guard::check_owner, http::input::Ids, http::problem::Problem, wiring::App};
 use axum::{Extension, Json, extract::State, http::StatusCode};
-use kupon_actors::{Author, Forecast, JobKind, Node, Revoked, Role};
-use kupon_domain::{Currency, Id, Invalid};
-use serde::{Deserialize, Serialize};
+use kupon_actors::import::{COUPON_TYPES, COUPONS};
+use kupon_actors::revocation::{REVOCATION, Revoked};
+use kupon_actors::{audit::Author, terms::Role};
+use kupon_campaigns::DEMAND;
+use kupon_domain::{Id, Invalid};
+use serde::Deserialize;
 use utoipa::{IntoParams, ToSchema};
 
 #[derive(Deserialize, IntoParams)]
@@ -17,31 +18,6 @@ use utoipa::{IntoParams, ToSchema};
 pub struct DryRunQuery {
     /// Says what would happen, and changes nothing.
     pub dry_run: Option<bool>,
-}
-
-#[derive(Serialize, Deserialize, ToSchema)]
-#[schema(as = Preview)]
-pub struct PreviewReply {
-    /// Those who are named, each once.
-    pub users: u64,
-    /// That would be given.
-    pub coupons: u64,
-    /// If each is used for its largest discount, until its group runs out.
-    pub worst_case_cost: Vec<Cost>,
-}
-
-#[derive(Serialize, Deserialize, ToSchema)]
-pub struct Cost {
-    pub currency: Currency,
-    /// Null if a percentage has neither a `max` nor a budget.
-    pub amount: Option<u128>,
-}
-
-impl From<Forecast> for PreviewReply {
-    fn from(Forecast { users, coupons, worst_case }: Forecast) -> Self {
-        let worst_case_cost = worst_case.into_iter().map(|(currency, amount)| Cost { currency, amount }).collect();
-        Self { users, coupons, worst_case_cost }
-    }
 }
 
 /// Exactly one of its fields.
@@ -60,7 +36,7 @@ pub struct RevokeRequest {
     responses((status = 202, description = "The job", body = JobReply)),
 )]
 pub async fn revoke_coupons(
-    State(node): State<Node>,
+    State(app): State<App>,
     Extension(author): Extension<Author>,
     Ids([id]): Ids<1>,
     body: JsonBody<16>,
@@ -72,7 +48,7 @@ pub async fn revoke_coupons(
         (None, None, true) => Revoked::All,
         _ => return Err(Invalid::value("", "give exactly one of job, user_ids and \"all\": true").into()),
     };
-    Ok((StatusCode::ACCEPTED, Json(node.revoke(&id, revoked, &author).await?.into())))
+    Ok((StatusCode::ACCEPTED, Json(app.revocations.revoke(&id, revoked, &author).await?.into())))
 }
 
 /// Stops a job after the part under way, and waits a few seconds for that. One that has ended stays as it is.
@@ -81,18 +57,17 @@ pub async fn revoke_coupons(
     responses((status = 200, description = "The job", body = JobReply)),
 )]
 pub async fn cancel_job(
-    State(node): State<Node>,
+    State(app): State<App>,
     Extension(role): Extension<Role>,
     Extension(author): Extension<Author>,
     Ids([id]): Ids<1>,
     _: NoBody,
 ) -> Result<Json<JobReply>> {
-    let job = node.job(&id).await?;
+    let job = app.jobs.get(&id).await?;
     check_owner(&role, job.seller.as_ref())?;
-    let is_of_coupons =
-        matches!(job.kind, JobKind::CouponTypes | JobKind::Coupons | JobKind::Demand | JobKind::Revocation);
+    let is_of_coupons = [COUPON_TYPES, COUPONS, DEMAND, REVOCATION].contains(&&*job.kind);
     if role == Role::Crm && !is_of_coupons {
         return Err(Problem::forbidden("a crm key cancels only the kinds of job that it can start"));
     }
-    Ok(Json(node.cancel_job(&job, &author).await?.into()))
+    Ok(Json(app.jobs.cancel(&job, &author).await?.into()))
 }

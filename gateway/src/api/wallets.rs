@@ -1,15 +1,15 @@
-use super::Result;
-use super::undo::{DryRunQuery, PreviewReply};
-use crate::http::body::JsonBody;
+use super::{Result, jobs::PreviewReply, undo::DryRunQuery};
 use crate::http::input::{Ids, Query, idempotency_key};
 use crate::http::paging::{self, Page};
+use crate::{http::body::JsonBody, wiring::App};
 use axum::response::{IntoResponse, Response};
 use axum::{Json, extract::State, http::HeaderMap};
-use kupon_actors::{ArchivedCoupon, Listing, Node};
+use kupon_actors::archive::ArchivedCoupon;
 use kupon_domain::coupon_type::{CouponType, DiscountSpec, TypeSpec, TypeStatus};
 use kupon_domain::pricing::{Holding, Reason};
 use kupon_domain::wallet::{Coupon, CouponStatus};
 use kupon_domain::{Currency, Id, Invalid, Money, Timestamp};
+use kupon_store::Listing;
 use serde::{Deserialize, Serialize};
 use utoipa::{IntoParams, ToSchema};
 
@@ -42,14 +42,15 @@ pub struct IssueReply {
     responses((status = 200, description = "Issued", body = IssueReply)),
 )]
 pub async fn issue_coupons(
-    State(node): State<Node>,
+    State(app): State<App>,
     Ids([id]): Ids<1>,
     Query(query): Query<DryRunQuery>,
     headers: HeaderMap,
     body: JsonBody<16>,
 ) -> Result<Json<IssueReply>> {
     let request: IssueRequest = body.parse().await?;
-    let outcome = node.issue(&id, request.user_ids, idempotency_key(&headers)?, query.dry_run == Some(true)).await?;
+    let outcome =
+        app.grants.issue(&id, request.user_ids, idempotency_key(&headers)?, query.dry_run == Some(true)).await?;
     let preview = outcome.forecast.map(Into::into);
     Ok(Json(IssueReply { issued: outcome.issued, skipped: outcome.skipped, wallet_full: outcome.refused, preview }))
 }
@@ -162,16 +163,16 @@ struct WalletReply<'a> {
     responses((status = 200, description = "A page of the wallet", body = WalletReply)),
 )]
 pub async fn list_coupons(
-    State(node): State<Node>,
+    State(app): State<App>,
     Ids([user]): Ids<1>,
     Query(query): Query<WalletQuery>,
 ) -> Result<Response> {
     let page = paging::request(query.limit, query.cursor.as_deref())?;
     let parse = |cursor: Vec<u8>| serde_json::from_slice::<(Id, usize)>(&cursor).map_err(|_| Invalid::cursor());
     let after = page.cursor.map(parse).transpose()?;
-    let (wallet, now) = (node.swept_wallet(&user).await?, node.clock.now());
+    let (wallet, now) = (app.archive.swept_wallet(&user).await?, app.clock.now());
     let reads_archive = matches!(query.status, Some(StatusFilter::Archived));
-    let archived = if reads_archive { node.archive_of(&user, &wallet).await? } else { Vec::new() };
+    let archived = if reads_archive { app.archive.batches.coupons(&user, &wallet.wallet).await? } else { Vec::new() };
     let mut coupons: Vec<_> = match reads_archive {
         true => archived.iter().map(CouponReply::archived).collect(),
         false => wallet

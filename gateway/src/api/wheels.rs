@@ -1,11 +1,12 @@
 use super::Result;
 use crate::http::body::{JsonBody, NoBody};
-use crate::http::input::{Ids, Query, put_status};
+use crate::http::input::{Editor, Ids, Query, put_status, versioned};
 use crate::http::paging::{self, Page, PageQuery};
-use axum::{Extension, Json, extract::State, http::StatusCode};
-use kupon_actors::{Author, Node, Role, WheelStanding, Written};
-use kupon_domain::wheel::{Wheel, WheelSpec};
-use kupon_domain::{Id, Timestamp};
+use crate::wiring::App;
+use axum::{Extension, Json, extract::State, http::StatusCode, response::Response};
+use kupon_actors::{document::Written, terms::Role};
+use kupon_campaigns::{Wheel, WheelSpec, WheelStanding};
+use kupon_domain::{Id, Invalid, Timestamp};
 use serde::Serialize;
 use utoipa::ToSchema;
 
@@ -55,48 +56,49 @@ impl WheelReply {
     responses((status = 200, description = "A page of wheels", body = Page<WheelReply>)),
 )]
 pub async fn list_wheels(
-    State(node): State<Node>,
+    State(app): State<App>,
     Extension(role): Extension<Role>,
     Query(query): Query<PageQuery>,
 ) -> Result<Json<Page<WheelReply>>> {
-    let wheels = node.wheels(&paging::request(query.limit, query.cursor.as_deref())?).await?;
+    let wheels = app.campaigns.wheels.list(&paging::request(query.limit, query.cursor.as_deref())?).await?;
     Ok(Json(wheels.map(|(id, wheel)| WheelReply::new(id, wheel, &[], &role)).into()))
 }
 
 #[utoipa::path(
     get, path = "/v1/wheels/{id}", tag = "wheels", params(("id" = String, Path)),
-    responses((status = 200, description = "The wheel", body = WheelReply)),
+    responses((status = 200, description = "The wheel, with its version as the ETag", body = WheelReply)),
 )]
 pub async fn get_wheel(
-    State(node): State<Node>,
+    State(app): State<App>,
     Extension(role): Extension<Role>,
     Ids([id]): Ids<1>,
-) -> Result<Json<WheelReply>> {
-    let WheelStanding { id, wheel, won, .. } = node.wheel(&id).await?;
+) -> Result<Response> {
+    let WheelStanding { id, version, wheel, won } = app.campaigns.wheels.get(&id).await?;
     let mut reply = WheelReply::new(id, wheel, &won, &role);
     for prize in &mut reply.prizes {
         if let Some(id) = &prize.r#type {
-            prize.name = Some(node.known_type(id).await?.terms.spec().name.clone());
+            prize.name = Some(app.terms.known_type(id).await?.terms.spec().name.clone());
         }
     }
-    Ok(Json(reply))
+    Ok(versioned(Written::Unchanged, version, reply))
 }
 
 /// Creates a wheel, or replaces it. What has been won still counts against a prize's stock.
 #[utoipa::path(
-    put, path = "/v1/wheels/{id}", tag = "wheels", request_body = WheelSpec, params(("id" = String, Path)),
+    put, path = "/v1/wheels/{id}", tag = "wheels", request_body = WheelSpec, params(("id" = String, Path), ("If-Match" = Option<String>, Header)),
     responses((status = 201, description = "Created", body = WheelReply), (status = 200, description = "Replaced, or the same", body = WheelReply)),
 )]
 pub async fn put_wheel(
-    State(node): State<Node>,
-    Extension(author): Extension<Author>,
-    Extension(role): Extension<Role>,
+    State(app): State<App>,
+    editor: Editor,
     Ids([id]): Ids<1>,
     body: JsonBody<1>,
-) -> Result<(StatusCode, Json<WheelReply>)> {
-    let (WheelStanding { id, wheel, won, .. }, written) =
-        node.put_wheel(&id, &body.parse_into(WheelSpec::check).await?, &author).await?;
-    Ok((put_status(written == Written::Created), Json(WheelReply::new(id, wheel, &won, &role))))
+) -> Result<Response> {
+    let spec: WheelSpec = body.parse().await?;
+    Invalid::check_same_id(spec.id.as_ref(), &id)?;
+    let (WheelStanding { id, version, wheel, won }, written) =
+        app.campaigns.wheels.put(&id, &spec.check()?, &editor.edit()).await?;
+    Ok(versioned(written, version, WheelReply::new(id, wheel, &won, &editor.role)))
 }
 
 #[derive(Serialize, ToSchema)]
@@ -116,10 +118,10 @@ pub struct SpinReply {
     responses((status = 201, description = "Spun", body = SpinReply), (status = 200, description = "Spun before", body = SpinReply)),
 )]
 pub async fn spin_wheel(
-    State(node): State<Node>,
+    State(app): State<App>,
     Ids([user, id, spin]): Ids<3>,
     _: NoBody,
 ) -> Result<(StatusCode, Json<SpinReply>)> {
-    let (outcome, is_new) = node.spin(user, id, spin).await?;
+    let (outcome, is_new) = app.campaigns.spinning.spin(user, id, spin).await?;
     Ok((put_status(is_new), Json(SpinReply { prize: outcome.prize, position: outcome.position, at: outcome.at })))
 }

@@ -1,7 +1,7 @@
 //! A node's data folder: who may use it, and the admin key in it.
 
 use anyhow::{Context, Result, bail, ensure};
-use kupon_actors::{Node, Secret};
+use kupon_actors::{Node, Secret, terms::Role};
 use std::fs::{DirBuilder, File, TryLockError};
 use std::io::{Read, Write};
 use std::os::unix::fs::DirBuilderExt;
@@ -64,7 +64,7 @@ impl DataFolder {
     }
 
     pub async fn replace_admin_key(&self, node: &Node, given: &str) -> Result<()> {
-        if node.revoke_stand_in_keys(&Secret(given.into())).await? {
+        if node.keys.revoke_stand_in_keys(&Secret(given.into())).await? {
             tracing::info!("KUPON_KEY replaces the admin key that the first start made, which is revoked");
             _ = std::fs::remove_file(self.path.join(KEY_FILE));
         }
@@ -73,7 +73,7 @@ impl DataFolder {
 
     pub async fn provide_admin_key(&self, node: &Node) -> Result<()> {
         let path = self.path.join(KEY_FILE);
-        if !node.has_admin_key() {
+        if !node.terms.has_role(&Role::Admin) {
             // The file comes first: a stored key that nobody knows would lock the operator out.
             let secret = Secret::generate();
             let mut file = tempfile::NamedTempFile::new_in(&self.path)?;
@@ -82,7 +82,7 @@ impl DataFolder {
                 .context("cannot write the admin key")?;
             file.persist(&path)?;
             File::open(&self.path)?.sync_all()?;
-            node.create_stand_in_key(&secret).await?;
+            node.keys.create_stand_in_key(&secret).await?;
         }
         if path.exists() {
             tracing::info!("the admin key is in {}", path.display());

@@ -7,7 +7,7 @@ use anstream::{eprintln, println};
 use anyhow::{Context, Result, anyhow, ensure};
 use futures::TryStreamExt;
 use indicatif::{HumanCount, ProgressBar, ProgressStyle};
-use kupon_actors::JobStatus;
+use kupon_actors::job::JobStatus;
 use kupon_domain::Money;
 use reqwest::{Body, Method, Response};
 use std::path::{Path, PathBuf};
@@ -22,7 +22,7 @@ const ERRORS_PRINTED: usize = 50;
 
 #[derive(clap::Args)]
 pub struct Options {
-    #[arg(value_parser = crate::api::IMPORT_KINDS)]
+    #[arg(value_parser = crate::wiring::import_kinds())]
     kind: String,
     /// NDJSON, or CSV for all but coupon types; plain or gzipped
     file: PathBuf,

@@ -1,18 +1,15 @@
 //! `kupon serve`
 
-use super::data_folder::DataFolder;
-use super::logging;
-use super::stores::StoreOptions;
-use super::threads::Threads;
-use crate::http::tls;
-use crate::{CONNECTIONS_DEFAULT, Policy, Server, listen};
+use super::{data_folder::DataFolder, logging, stores::StoreOptions, threads::Threads};
+use crate::{CONNECTIONS_DEFAULT, Policy, Server, Settings, http::tls, listen, wiring::App};
 use anyhow::{Context, Result, bail, ensure};
 use bytesize::ByteSize;
 use clap::builder::BoolishValueParser;
 use ipnet::IpNet;
-use kupon_actors::{Node, Secret, Settings, Storage};
+use kupon_actors::{Secret, Storage};
+use kupon_catalog::HalfLife;
 use kupon_cluster::{Config, Peering, SHARDS_MAX};
-use kupon_domain::{Id, catalog::HalfLife};
+use kupon_domain::Id;
 use kupon_store::log::Caps;
 use std::{net::SocketAddr, ops::RangeInclusive, path::PathBuf, process::ExitCode, time::Duration};
 use tokio::signal::unix::{SignalKind, signal};
@@ -55,10 +52,10 @@ pub struct Options {
     /// The requests a second that a key may send to this node, unless it is an admin's or has a limit of its own
     #[arg(long, env = "KUPON_RATE_LIMIT")]
     rate_limit: Option<std::num::NonZeroU32>,
-    /// How long the event log keeps an entry
+    /// How long the event log keeps an entry that all have read
     #[arg(long, env = "KUPON_EVENT_LOG_AGE", default_value = "3d", value_parser = humantime::parse_duration)]
     event_log_age: Duration,
-    /// The most that the event log keeps
+    /// The most that the event log keeps of what all have read
     #[arg(long, env = "KUPON_EVENT_LOG_SIZE", default_value = "1GiB")]
     event_log_size: ByteSize,
     /// How quickly a purchase fades from the top sellers. It is stored, and a change reranks [default: as stored, or 7d]
@@ -139,14 +136,16 @@ pub async fn run(options: Options, threads: &Threads) -> Result<ExitCode> {
         server = start(options, &folder, threads) => server?,
         () = &mut stop => return Ok(ExitCode::SUCCESS),
     };
-    tracing::info!(node = server.node.cluster.name(), "listening on {scheme}://{}", server.address);
+    tracing::info!(node = server.app.cluster.name(), "listening on {scheme}://{}", server.address);
     tracing::info!("the console is at {scheme}://{}/console/", server.address);
     #[cfg(feature = "kafka")]
-    let bridge = kafka.map(|config| crate::kafka::Bridge::start(&server.node, config));
+    let bridge = crate::kafka::Bridge::start(&server.app, kafka.unwrap_or_default())
+        .await
+        .context("cannot start Kafka's outputs")?;
     stop.await;
     tracing::info!("shutting down");
     #[cfg(feature = "kafka")]
-    futures::future::join_all(bridge.map(crate::kafka::Bridge::stop)).await;
+    bridge.stop().await;
     server.stop().await;
     Ok(ExitCode::SUCCESS)
 }
@@ -180,7 +179,7 @@ async fn start(options: Options, folder: &DataFolder, threads: &Threads) -> Resu
     let storage = Storage { live, archive, derived_folder: options.stores.data.join("derived") };
     let listener = listen(options.listen).with_context(|| format!("cannot listen on {}", options.listen))?;
     let has_peers = options.stores.fdb.is_some();
-    let mut settings = Settings {
+    let mut core = kupon_actors::Settings {
         admin_key: admin_key.map(|key| Secret(key.into())),
         rate_limit: options.rate_limit,
         cache_bytes_max: options.cache.as_u64() as usize,
@@ -191,26 +190,26 @@ async fn start(options: Options, folder: &DataFolder, threads: &Threads) -> Resu
         keep_archive: options.archive.keep_archive,
         archive_rate: options.archive.archive_rate,
         adopts_archive: options.archive.adopt_archive,
-        half_life: options.half_life,
-        expiry_notice: options.expiry_notice,
-        webhook_networks: options.webhook_allow,
         bulk_runtime: Some(threads.bulk.handle().clone()),
-        ..Settings::default()
+        ..Default::default()
     };
     if !has_peers {
         // With no network to wait for, more would only make the writer hold a core for longer.
-        settings.grants_at_once_max = threads.bulk.metrics().num_workers().clamp(2, settings.grants_at_once_max);
+        core.grants_at_once_max = threads.bulk.metrics().num_workers().clamp(2, core.grants_at_once_max);
     }
+    let triggers =
+        kupon_triggers::Settings { expiry_notice: options.expiry_notice, webhook_networks: options.webhook_allow };
+    let settings = Settings { core, triggers, half_life: options.half_life };
     std::sync::LazyLock::force(&crate::http::observe::PROMETHEUS);
     let (cluster, shards) = (options.cluster, options.shards);
     let starting =
-        async move { Node::start(storage, cluster.config(shards, has_peers)?, settings).await.context("cannot start") };
-    let node = threads.actors.spawn(starting).await??;
+        async move { App::start(storage, cluster.config(shards, has_peers)?, settings).await.context("cannot start") };
+    let app = threads.actors.spawn(starting).await??;
     match admin_key {
-        Some(given) => folder.replace_admin_key(&node, given).await?,
-        None => folder.provide_admin_key(&node).await?,
+        Some(given) => folder.replace_admin_key(&app, given).await?,
+        None => folder.provide_admin_key(&app).await?,
     }
-    Ok(Server::start_with(node, listener, policy)?)
+    Ok(Server::start_with(app, listener, policy)?)
 }
 
 impl ClusterOptions {

@@ -6,7 +6,7 @@
 use std::{io, time::Duration};
 use tokio::runtime::{Builder, Runtime};
 
-const STOP_PATIENCE: Duration = Duration::from_secs(2);
+const STOP_TIMEOUT: Duration = Duration::from_secs(2);
 
 pub struct Threads {
     pub http: Runtime,
@@ -26,6 +26,6 @@ impl Threads {
     }
 
     pub fn stop(self) {
-        [self.http, self.bulk, self.actors].into_iter().for_each(|runtime| runtime.shutdown_timeout(STOP_PATIENCE));
+        [self.http, self.bulk, self.actors].into_iter().for_each(|runtime| runtime.shutdown_timeout(STOP_TIMEOUT));
     }
 }

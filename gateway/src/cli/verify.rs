@@ -4,7 +4,7 @@ use super::client::{self, Client, Connection};
 use super::printable;
 use anstream::println;
 use anyhow::Result;
-use kupon_actors::{Mismatch, Verification};
+use kupon_actors::verify::{Mismatch, Verification};
 use reqwest::Method;
 use std::process::ExitCode;
 

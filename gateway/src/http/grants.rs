@@ -1,7 +1,7 @@
 //! Which roles may call which routes.
 
 use axum::http::Method;
-use kupon_actors::Role;
+use kupon_actors::terms::Role;
 
 const CRM: u8 = 1;
 const STOREFRONT: u8 = 2;

@@ -1,16 +1,14 @@
 //! Stands before every route that takes a key: who is calling, may they, and how did it go.
 
-use super::body::discard;
 use super::grants::{self, Roles};
-use super::observe::PROMETHEUS;
-use super::problem::Problem;
-use super::shed::Sheddable;
+use super::{body::discard, observe::PROMETHEUS, problem::Problem, shed::Sheddable};
 use axum::extract::{MatchedPath, Request, State};
 use axum::http::{Method, StatusCode, header};
 use axum::middleware::Next;
 use axum::response::{IntoResponse, Response};
 use foldhash::HashMap;
-use kupon_actors::{Admission, Node, Role};
+use kupon_actors::access::{Admission, Keys};
+use kupon_actors::{terms::Role, traffic::Traffic};
 use kupon_domain::{Id, Invalid};
 use std::sync::{Arc, LazyLock, OnceLock};
 use std::time::Instant;
@@ -19,7 +17,8 @@ use tracing::Instrument;
 const USUAL_STATUSES: [StatusCode; 3] = [StatusCode::OK, StatusCode::CREATED, StatusCode::TOO_MANY_REQUESTS];
 
 pub struct Guard {
-    node: Node,
+    keys: Keys,
+    traffic: Arc<Traffic>,
     routes: HashMap<String, Vec<Route>>,
 }
 
@@ -36,9 +35,9 @@ struct Route {
 
 impl Guard {
     /// Each route comes with whether it has query parameters.
-    pub fn new(node: Node, routes: impl Iterator<Item = (Method, String, bool)>) -> Arc<Self> {
+    pub fn new(keys: Keys, traffic: Arc<Traffic>, routes: impl Iterator<Item = (Method, String, bool)>) -> Arc<Self> {
         LazyLock::force(&PROMETHEUS);
-        let mut guard = Self { node, routes: HashMap::default() };
+        let mut guard = Self { keys, traffic, routes: HashMap::default() };
         for (method, path, takes_query) in routes {
             let route = Route {
                 sheddable: Sheddable::of(&method, &path),
@@ -69,7 +68,7 @@ impl Guard {
             return Err(unauthorized("send a key in the header `Authorization: Bearer KEY`"));
         };
         let admission =
-            self.node.authenticate(secret.trim()).await.ok_or_else(|| unauthorized("the key is unknown or revoked"))?;
+            self.keys.authenticate(secret.trim()).await.ok_or_else(|| unauthorized("the key is unknown or revoked"))?;
         if let Some(rate) = admission.exceeded {
             let detail = format!("this key's rate limit is {rate} a second; send this again shortly");
             return Err(Problem::new(StatusCode::TOO_MANY_REQUESTS, "rate_limited", detail));
@@ -98,10 +97,10 @@ impl Route {
         metrics::counter!("kupon_http_requests_total", "method" => method, "route" => route, "status" => status)
     }
 
-    fn record(&self, node: &Node, status: StatusCode, started: Instant) {
+    fn record(&self, traffic: &Traffic, status: StatusCode, started: Instant) {
         let took = started.elapsed();
         let has_failed = status.is_server_error() || status == StatusCode::TOO_MANY_REQUESTS;
-        node.traffic.note(self.sheddable.map(Sheddable::into), took, has_failed);
+        traffic.note(self.sheddable.map(Sheddable::into), took, has_failed);
         let register = || metrics::histogram!("kupon_http_request_seconds", "method" => self.method.to_string(), "route" => self.path.clone());
         self.latency.get_or_init(register).record(took);
         match USUAL_STATUSES.iter().position(|usual| *usual == status) {
@@ -126,7 +125,7 @@ pub async fn check(State(guard): State<Arc<Guard>>, mut request: Request, next: 
     };
     if let Some(refusal) = route.sheddable.and_then(Sheddable::refusal) {
         discard(request.into_body());
-        route.record(&guard.node, refusal.status(), started);
+        route.record(&guard.traffic, refusal.status(), started);
         return refusal;
     }
     let span = tracing::debug_span!(
@@ -150,7 +149,7 @@ pub async fn check(State(guard): State<Arc<Guard>>, mut request: Request, next: 
             refusal.into_response()
         }
     };
-    route.record(&guard.node, response.status(), started);
+    route.record(&guard.traffic, response.status(), started);
     tracing::debug!(parent: &span, status = response.status().as_u16(), took = ?started.elapsed(), "answered");
     response
 }

@@ -2,9 +2,11 @@
 
 use super::problem::Problem;
 use axum::extract::{FromRequestParts, RawPathParams};
-use axum::http::{HeaderMap, StatusCode, header, request::Parts};
+use axum::http::request::Parts;
+use axum::http::{HeaderMap, StatusCode, header};
 use axum::response::{IntoResponse, Response};
-use kupon_actors::{Author, Edit, Precondition, Role, Written};
+use kupon_actors::document::{Edit, Precondition, Written};
+use kupon_actors::{audit::Author, terms::Role};
 use kupon_domain::{Id, Invalid};
 use serde::{Deserialize, Serialize, de::DeserializeOwned};
 
@@ -63,7 +65,7 @@ impl TryFrom<String> for QueryInstant {
 }
 
 /// `None` without an `If-Match`.
-pub fn precondition(headers: &HeaderMap) -> Result<Option<Precondition>, Invalid> {
+fn precondition(headers: &HeaderMap) -> Result<Option<Precondition>, Invalid> {
     let Some(value) = headers.get(header::IF_MATCH) else {
         return Ok(None);
     };
@@ -77,9 +79,53 @@ pub fn precondition(headers: &HeaderMap) -> Result<Option<Precondition>, Invalid
     }
 }
 
-/// A change by the caller's key.
-pub fn edit_by(role: &Role, author: &Author, precondition: Precondition) -> Edit {
-    Edit { precondition, by_seller: role.seller().cloned(), author: author.clone() }
+/// The key that changes a document, and the version that it names.
+pub struct Editor {
+    pub role: Role,
+    pub author: Author,
+    pub asked: Option<Precondition>,
+}
+
+impl<S: Sync> FromRequestParts<S> for Editor {
+    type Rejection = Problem;
+
+    async fn from_request_parts(parts: &mut Parts, _: &S) -> Result<Self, Problem> {
+        let (role, author) =
+            parts.extensions.remove().zip(parts.extensions.remove()).expect("the guard has admitted a key");
+        Ok(Self { role, author, asked: precondition(&parts.headers)? })
+    }
+}
+
+impl Editor {
+    /// `default` holds without an `If-Match`.
+    pub fn edit_or(&self, default: Precondition) -> Edit {
+        Edit {
+            precondition: self.asked.unwrap_or(default),
+            by_seller: self.role.seller().cloned(),
+            author: self.author.clone(),
+        }
+    }
+
+    /// For a document that a `PUT` without an `If-Match` replaces.
+    pub fn edit(&self) -> Edit {
+        self.edit_or(Precondition::Unconditional)
+    }
+
+    /// For a patch that was made on the version `read`. The write must still find that, or the one that the client named.
+    pub fn edit_on(&self, read: u64) -> Edit {
+        let version = match self.asked {
+            // An older version is refused by the write. A newer one must not match a patch made on this.
+            Some(Precondition::Version(asked)) => {
+                if asked <= read {
+                    asked
+                } else {
+                    0
+                }
+            }
+            _ => read,
+        };
+        Edit { precondition: Precondition::Version(version), ..self.edit() }
+    }
 }
 
 pub fn idempotency_key(headers: &HeaderMap) -> Result<Option<&[u8]>, Invalid> {

@@ -1,7 +1,7 @@
 //! The process's Prometheus recorder.
 
 use metrics_exporter_prometheus::{Matcher, PrometheusBuilder, PrometheusHandle};
-use std::{sync::LazyLock, time::Duration};
+use std::sync::LazyLock;
 
 const SECONDS: [f64; 15] =
     [0.00005, 0.0001, 0.00025, 0.0005, 0.001, 0.0025, 0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 1.0, 2.5];
@@ -31,13 +31,5 @@ fn start_alert_counters() {
     }
     for cause in ["unavailable", "unknown", "refused"] {
         metrics::counter!("kupon_store_failed_attempts_total", "cause" => cause).increment(0);
-    }
-}
-
-/// The recorder keeps every sample until this folds them into buckets.
-pub async fn fold_histograms() {
-    loop {
-        tokio::time::sleep(Duration::from_millis(250)).await;
-        PROMETHEUS.run_upkeep();
     }
 }

@@ -1,8 +1,8 @@
 //! `limit` and `cursor` in, `items` and `next` out.
 
 use base64::{Engine, engine::general_purpose::URL_SAFE_NO_PAD};
-use kupon_actors::{Listing, PageRequest};
 use kupon_domain::Invalid;
+use kupon_store::{Listing, PageRequest};
 use serde::Serialize;
 
 const LIMIT_DEFAULT: usize = 100;

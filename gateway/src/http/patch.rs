@@ -1,14 +1,18 @@
 //! JSON merge patches (RFC 7396) on things that have a version.
 
 use super::problem::Problem;
-use kupon_actors::{Conflict, Error, Precondition};
+use kupon_actors::{Conflict, Error, document::Precondition};
 use kupon_domain::{Invalid, json};
 use serde::{Serialize, de::DeserializeOwned};
 use serde_json::Value;
 
 const ATTEMPTS_MAX: usize = 20;
 
-pub fn merged<T: Serialize + DeserializeOwned>(current: &T, patch: &Value) -> Result<T, Invalid> {
+/// `read_only` names the fields that a `PUT` ignores. A patch of one is refused, since it would change nothing.
+pub fn merged<T: DeserializeOwned>(current: &impl Serialize, patch: &Value, read_only: &[&str]) -> Result<T, Invalid> {
+    if let Some(field) = read_only.iter().find(|field| patch.get(field).is_some()) {
+        return Err(Invalid::value(field, "is read-only"));
+    }
     if !patch.is_object() {
         return Err(Invalid::value("", "a patch is a JSON object of the fields to change"));
     }
@@ -24,16 +28,6 @@ fn merge(document: &mut Value, patch: &Value) {
             changes.iter().for_each(|(name, change)| merge(fields.entry(name).or_insert(Value::Null), change));
         }
         (document, patch) => document.clone_from(patch),
-    }
-}
-
-/// The version that a patch on `read` must still find: the client's, if it named one.
-pub fn pinned(asked: Option<Precondition>, read: u64) -> Precondition {
-    match asked {
-        // An older version is refused by the write. A newer one must not match a patch made on this.
-        Some(Precondition::Version(asked)) if asked <= read => Precondition::Version(asked),
-        Some(Precondition::Version(_)) => Precondition::Version(0),
-        _ => Precondition::Version(read),
     }
 }
 

@@ -152,10 +152,13 @@ impl From<Error> for Problem {
             Error::Conflict(Conflict::Event, detail) => Self::conflict("event_conflict", detail),
             Error::Conflict(Conflict::NotCancellable, detail) => Self::conflict("not_cancellable", detail),
             Error::Conflict(Conflict::NoSnapshot, detail) => Self::conflict("use_fdbbackup", detail),
+            Error::Conflict(Conflict::NotSkippable, detail) => Self::conflict("not_skippable", detail),
             Error::WrongArchive(_) => Self::new(StatusCode::SERVICE_UNAVAILABLE, "wrong_archive", error),
             Error::Rebuilding(_) => Self::new(StatusCode::SERVICE_UNAVAILABLE, "rebuilding", error),
             Error::Overloaded(_) => Self::new(StatusCode::TOO_MANY_REQUESTS, "overloaded", error),
-            Error::NoOwner(_) | Error::TimedOut => Self::new(StatusCode::SERVICE_UNAVAILABLE, "unavailable", error),
+            Error::NoOwner(_) | Error::TimedOut | Error::Interrupted => {
+                Self::new(StatusCode::SERVICE_UNAVAILABLE, "unavailable", error)
+            }
         }
     }
 }

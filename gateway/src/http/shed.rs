@@ -4,9 +4,8 @@ use super::problem::Problem;
 use axum::http::{HeaderMap, Method, StatusCode};
 use axum::response::{IntoResponse, Response};
 use bytes::Bytes;
-use kupon_actors::{Error, Timed};
-use std::cell::Cell;
-use std::sync::LazyLock;
+use kupon_actors::{Error, traffic::Timed};
+use std::{cell::Cell, sync::LazyLock};
 use tokio::runtime::Handle;
 
 /// Connections with a request that no thread has got to: some tens of milliseconds of work.

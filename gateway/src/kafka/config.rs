@@ -1,7 +1,6 @@
 //! The configuration file. No error quotes it, since it may hold a password.
 
-use super::output::producer_settings;
-use crate::api::{IMPORT_KINDS, import_kind};
+use crate::wiring::import_kinds;
 use anyhow::{Context, Result, anyhow, bail, ensure};
 use kupon_actors::Destination;
 use kupon_domain::{Id, trigger::own};
@@ -60,6 +59,7 @@ struct OutputSection {
     events: Option<Vec<String>>,
 }
 
+#[derive(Default)]
 pub struct Config {
     pub(super) client: ClientConfig,
     pub(super) inputs: Vec<Input>,
@@ -149,10 +149,10 @@ impl InputSection {
             ("events", _) => Some(Destination::Events),
             ("request-log", _) => Some(Destination::RequestLog),
             (_, Some(name)) => name.parse().ok().map(Destination::Source),
-            (kind, None) => import_kind(kind).map(Destination::Import),
+            (kind, None) => import_kinds().contains(&kind).then(|| Destination::Import(kind.into())),
         };
         let unknown = || {
-            format!("topic {topic:?}: `to` is none of {}, events, request-log, source:NAME", IMPORT_KINDS.join(", "))
+            format!("topic {topic:?}: `to` is none of {}, events, request-log, source:NAME", import_kinds().join(", "))
         };
         Ok(Input { destination: destination.with_context(unknown)?, group: format!("{group}.{topic}"), topic })
     }
@@ -169,4 +169,13 @@ impl OutputSection {
         }
         Ok(Output { topic, kinds })
     }
+}
+
+pub(super) fn producer_settings(client: &ClientConfig) -> ClientConfig {
+    let mut client = client.clone();
+    // Together these keep the order of a key through retries and outages, and the partitions that Java gives it.
+    client.set("enable.idempotence", "true").set("enable.gapless.guarantee", "true").set("message.timeout.ms", "0");
+    client.set("partitioner", "murmur2_random");
+    client.set("queue.buffering.max.messages", "100000").set("queue.buffering.max.kbytes", "1048576");
+    client
 }

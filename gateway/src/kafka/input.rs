@@ -13,11 +13,11 @@ use std::time::{Duration, Instant};
 use tokio::runtime::Handle;
 use tokio_util::sync::CancellationToken;
 
-const POLL_PATIENCE: Duration = Duration::from_millis(200);
+const POLL_TIMEOUT: Duration = Duration::from_millis(200);
 const BATCH_MESSAGES_MAX: usize = 4_096;
 const BATCH_BYTES_AIM: usize = 4 << 20;
 /// Then the consumer leaves its group: long before it would be put out unawares, and write behind another.
-const STORE_PATIENCE: Duration = Duration::from_secs(30);
+const STORE_TIMEOUT: Duration = Duration::from_secs(30);
 
 /// Tells of each partition that is taken away.
 struct Revocations(Sender<i32>);
@@ -39,7 +39,7 @@ struct Polled {
 }
 
 struct Session<'a> {
-    node: &'a Node,
+    app: &'a App,
     input: &'a Input,
     stopping: &'a CancellationToken,
     consumer: BaseConsumer<Revocations>,
@@ -47,7 +47,7 @@ struct Session<'a> {
 }
 
 /// Blocks its thread.
-pub(super) fn consume_forever(node: &Node, client: &ClientConfig, input: &Input, stopping: &CancellationToken) {
+pub(super) fn consume_forever(app: &App, client: &ClientConfig, input: &Input, stopping: &CancellationToken) {
     let mut client = client.clone();
     for (name, value) in [("auto.offset.reset", "earliest"), ("session.timeout.ms", "15000")] {
         let value = client.get(name).unwrap_or(value).to_owned();
@@ -57,7 +57,7 @@ pub(super) fn consume_forever(node: &Node, client: &ClientConfig, input: &Input,
     while !stopping.is_cancelled() {
         let (revocations, revoked) = mpsc::channel();
         let consumer = client.create_with_context(Revocations(revocations)).map_err(Into::into);
-        if let Err(error) = consumer.and_then(|consumer| Session { node, input, stopping, consumer, revoked }.run()) {
+        if let Err(error) = consumer.and_then(|consumer| Session { app, input, stopping, consumer, revoked }.run()) {
             tracing::warn!(topic = %input.topic, %error, "consuming starts again from the committed offsets");
             std::thread::sleep(RETRY_PAUSE);
         }
@@ -79,7 +79,7 @@ impl Session<'_> {
     fn poll(&self) -> Result<Vec<Polled>> {
         let (mut batch, mut bytes) = (Vec::<Polled>::new(), 0);
         while batch.len() < BATCH_MESSAGES_MAX && bytes < BATCH_BYTES_AIM {
-            let polled = self.consumer.poll(if batch.is_empty() { POLL_PATIENCE } else { Duration::ZERO });
+            let polled = self.consumer.poll(if batch.is_empty() { POLL_TIMEOUT } else { Duration::ZERO });
             // Their next owner starts from the committed offsets, and this node must not write behind it.
             self.revoked.try_iter().for_each(|partition| batch.retain(|it| it.partition != partition));
             match (polled, self.consumer.client().fatal_error()) {
@@ -108,11 +108,11 @@ impl Session<'_> {
             body: body.clone(),
         };
         loop {
-            let storing = self.node.consume(topic.clone(), destination.clone(), batch.iter().map(incoming).collect());
+            let storing = self.app.consume(topic.clone(), destination.clone(), batch.iter().map(incoming).collect());
             match Handle::current().block_on(self.stopping.run_until_cancelled(storing)) {
                 None => return Ok(false),
                 Some(Ok(_)) => return Ok(true),
-                Some(Err(error)) if started.elapsed() > STORE_PATIENCE => return Err(error.into()),
+                Some(Err(error)) if started.elapsed() > STORE_TIMEOUT => return Err(error.into()),
                 Some(Err(error)) => tracing::warn!(%topic, %error, "messages wait"),
             }
             std::thread::sleep(RETRY_PAUSE);

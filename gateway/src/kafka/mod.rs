@@ -12,33 +12,36 @@ use tokio_util::{sync::CancellationToken, task::TaskTracker};
 
 const RETRY_PAUSE: Duration = Duration::from_secs(1);
 /// A consumer that cannot reach its group to leave it is not waited for.
-const STOP_PATIENCE: Duration = Duration::from_secs(3);
+const STOP_TIMEOUT: Duration = Duration::from_secs(3);
 
 pub struct Bridge {
+    /// Ends the consumers, whose threads block.
     stopping: CancellationToken,
-    tasks: TaskTracker,
+    tasks: Tasks,
 }
 
 impl Bridge {
-    pub fn start(node: &Node, Config { client, inputs, outputs }: Config) -> Self {
-        let (stopping, tasks) = (CancellationToken::new(), TaskTracker::new());
+    /// From its return on, the logs keep every event for the outputs.
+    pub async fn start(app: &App, Config { client, inputs, outputs }: Config) -> Result<Self, StoreError> {
+        let (stopping, tasks) = (CancellationToken::new(), app.tasks.child());
         for input in inputs {
-            let (node, client, stopping) = (node.clone(), client.clone(), stopping.clone());
-            tasks.spawn_blocking(move || input::consume_forever(&node, &client, &input, &stopping));
+            let (name, consumer) =
+                (format!("kafka:{}", input.topic), Arc::new((app.clone(), client.clone(), input, stopping.clone())));
+            tasks.supervise(&name, (tasks.clone(), consumer), |(tasks, it)| async move {
+                let consuming = tasks.block(move || input::consume_forever(&it.0, &it.1, &it.2, &it.3));
+                consuming.await.expect("the consumer's thread has panicked");
+            });
         }
         for output in outputs {
-            tasks.spawn(stopping.clone().run_until_cancelled_owned(output::produce_forever(
-                node.clone(),
-                client.clone(),
-                output,
-            )));
+            let coupons = CouponFeed { store: app.store.clone(), terms: app.terms.clone() };
+            output::start(app, &tasks, &client, &output, coupons).await?;
+            output::start(app, &tasks, &client, &output, DeliveryFeed).await?;
         }
-        Self { stopping, tasks }
+        Ok(Self { stopping, tasks })
     }
 
     pub async fn stop(self) {
         self.stopping.cancel();
-        self.tasks.close();
-        _ = tokio::time::timeout(STOP_PATIENCE, self.tasks.wait()).await;
+        _ = tokio::time::timeout(STOP_TIMEOUT, self.tasks.stop()).await;
     }
 }

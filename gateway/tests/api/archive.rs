@@ -1,7 +1,7 @@
 //! Expired coupons on their way to the second store, and out of it.
 
 use crate::harness::*;
-use kupon_domain::{Timestamp, wallet::ParcelId};
+use kupon_domain::{Timestamp, wallet::ArchiveBatchId};
 use kupon_store::{KeyRange, Transaction, Urgency, tuple::pack};
 use nix::sys::signal::Signal;
 use serde_json::{Value, json};
@@ -112,7 +112,7 @@ async fn an_event_that_waits_for_the_archive_holds_up_no_other() {
 #[tokio::test]
 async fn a_held_coupon_waits_and_one_cut_short_or_collected_goes_too() {
     let mut deployment = Deployment::new();
-    deployment.settings.archive_after = Duration::ZERO;
+    deployment.settings.core.archive_after = Duration::ZERO;
     let node = deployment.alone().await;
     for id in ["held", "plain"] {
         node.campaign(id, json!({"ends_at": in_days(&node, 1), "collect": {}}), &["u"]).await;
@@ -212,7 +212,7 @@ async fn an_archive_that_has_lost_coupons_is_not_taken_for_a_shorter_one() {
     node.campaign("kept", json!({"ends_at": "2020-01-01T00:00:00Z"}), &["u"]).await;
     ends_up(&node, "u", &[], &["kept"]).await;
     node.clock.advance(DAY);
-    let later = ParcelId::new(node.clock.now(), 0);
+    let later = ArchiveBatchId::new(node.clock.now(), 0);
     node.campaign("lost", json!({"ends_at": "2020-01-01T00:00:00Z"}), &["u"]).await;
     ends_up(&node, "u", &[], &["kept", "lost"]).await;
     let lose = |transaction: Transaction| async move {
@@ -226,6 +226,6 @@ async fn an_archive_that_has_lost_coupons_is_not_taken_for_a_shorter_one() {
     .await;
     node.once().post("/v1/coupon-types/lost/coupons", json!({"user_ids": ["u"]})).await.is(503);
     node.server.stop().await;
-    deployment.settings.adopts_archive = true;
+    deployment.settings.core.adopts_archive = true;
     ends_up(&*deployment.alone().await, "u", &[], &["kept"]).await;
 }

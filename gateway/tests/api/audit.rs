@@ -52,7 +52,7 @@ async fn each_change_is_there_once_with_its_key_and_what_it_replaced() {
 #[tokio::test]
 async fn it_holds_no_secret_and_takes_the_longest_type() {
     let mut deployment = Deployment::new();
-    deployment.settings.webhook_networks = vec!["127.0.0.0/8".parse().unwrap()];
+    deployment.settings.triggers.webhook_networks = vec!["127.0.0.0/8".parse().unwrap()];
     let node = deployment.alone().await;
     let key = node.post("/v1/keys", json!({"role": "crm"})).await.is(201).body["key"].take();
     Receiver::subscribed(&node, "w", &["kupon.push.sent"]).await;

@@ -8,8 +8,7 @@ use kupon_store::{Priority, tuple::pack};
 use nix::sys::signal::Signal::{SIGKILL, SIGTERM};
 use serde_json::json;
 use std::collections::{BTreeMap, BTreeSet};
-use std::os::unix::fs::PermissionsExt;
-use std::path::Path;
+use std::{os::unix::fs::PermissionsExt, path::Path};
 
 #[tokio::test(flavor = "multi_thread")]
 async fn acknowledged_orders_and_limits_survive_kill_9() {
@@ -148,7 +147,7 @@ async fn a_store_of_a_newer_format_is_refused() {
     let data = tempfile::tempdir().unwrap();
     let store = kupon_store::embedded::open(data.path(), &Default::default()).unwrap();
     let transaction = store.begin(Priority::Normal).await.unwrap();
-    transaction.save(pack(&("format",)), &(kupon_actors::FORMAT_VERSION + 1));
+    transaction.save(pack(&("format",)), &(kupon_actors::format::FORMAT_VERSION + 1));
     transaction.commit().await.unwrap();
     drop(store);
     assert!(refusal_to_start(&mut Process::serve_command(data.path())).await.contains("newer release"));

@@ -29,7 +29,7 @@ async fn concurrent_misses_share_one_load_and_an_idle_wallet_leaves() {
 #[tokio::test]
 async fn the_cache_stays_under_its_cap() {
     let mut deployment = Deployment::new();
-    deployment.settings.cache_bytes_max = 6_000;
+    deployment.settings.core.cache_bytes_max = 6_000;
     let (node, shoppers) = (deployment.alone().await, users(200));
     node.campaign("c", json!({}), &shoppers).await;
     for user in &shoppers {
@@ -41,7 +41,7 @@ async fn the_cache_stays_under_its_cap() {
 #[tokio::test]
 async fn past_the_queue_limit_requests_get_a_429() {
     let mut deployment = Deployment::new();
-    deployment.settings.requests_waiting_max = 4;
+    deployment.settings.core.requests_waiting_max = 4;
     let (node, shoppers) = (deployment.alone().await, users(20));
     node.place("first", "o", order(&[])).await.is(201);
     node.faults.set_cut(true);
@@ -59,7 +59,7 @@ async fn a_failed_shard_starts_again_under_a_new_epoch() {
     node.place("u", "o", hold(&["c"], 900)).await.is(201);
     let epoch = async || node.get("/v1/cluster").await.body["shards"][node.shard_of("u").index()]["epoch"].as_u64();
     let before = epoch().await;
-    node.server.node.crash_shard_of("u");
+    node.server.app.shards.crash_shard_of("u");
     node.act("/v1/users/u/orders/o/confirm").await.is(200);
     assert!(epoch().await > before);
     assert_eq!(node.statuses("u").await, ["used"]);

@@ -222,7 +222,7 @@ async fn a_node_catches_up_or_builds_its_index_again_and_never_answers_short() {
 #[tokio::test]
 async fn a_node_that_missed_the_log_builds_its_index_again_and_says_so_meanwhile() {
     let mut deployment = Deployment::new();
-    deployment.settings.log_caps.age = Duration::from_secs(3_600);
+    deployment.settings.core.log_caps.age = Duration::from_secs(3_600);
     let [a, b] = deployment.cluster(["a", "b"]).await;
     a.campaign("all", json!({}), &["u"]).await;
     lists(&b, "all", "", &[]).await;

@@ -163,7 +163,7 @@ async fn a_stranger_on_the_peer_port_gets_nothing() {
 
     // A node of another deployment has a certificate, but from another authority.
     let stranger = Deployment::new().join("stranger").await;
-    let target = node.server.node.cluster.view().members[0].clone();
-    assert!(stranger.server.node.cluster.call(&target, Default::default()).await.is_err());
-    assert!(node.server.node.cluster.call(&target, Default::default()).await.is_ok());
+    let target = node.server.app.cluster.view().members[0].clone();
+    assert!(stranger.server.app.cluster.call(&target, Default::default()).await.is_err());
+    assert!(node.server.app.cluster.call(&target, Default::default()).await.is_ok());
 }

@@ -178,10 +178,10 @@ async fn an_outage_of_the_store_moves_no_shard() {
     let epochs = async || column(&nodes[0].settles_at(&[4, 4, 4]).await["shards"], "epoch");
     let before = epochs().await;
     nodes.iter().for_each(|node| node.faults.set_cut(true));
-    eventually("the leases run out", async || nodes.iter().all(|node| !node.server.node.cluster.has_lease())).await;
+    eventually("the leases run out", async || nodes.iter().all(|node| !node.server.app.cluster.has_lease())).await;
     for node in &nodes {
         node.faults.set_cut(false);
-        eventually("the lease is back", async || node.server.node.cluster.has_lease()).await;
+        eventually("the lease is back", async || node.server.app.cluster.has_lease()).await;
     }
     assert_eq!(epochs().await, before);
 }
@@ -196,6 +196,6 @@ async fn a_node_is_evicted_by_its_own_lease_not_by_anothers() {
     let (slow, quick) = (start("slow", 5).await, start("quick", 2).await);
     quick.settles_at(&[6, 6]).await;
     slow.faults.set_cut(true);
-    eventually("it is evicted", async || quick.server.node.cluster.view().member("slow").is_none()).await;
-    assert!(!slow.server.node.cluster.has_lease());
+    eventually("it is evicted", async || quick.server.app.cluster.view().member("slow").is_none()).await;
+    assert!(!slow.server.app.cluster.has_lease());
 }

@@ -229,7 +229,7 @@ async fn statistics_are_net_of_cancels_and_refunds_and_feed_the_recommendation()
 #[tokio::test]
 async fn statistics_say_when_events_were_lost() {
     let mut deployment = Deployment::new();
-    deployment.settings.log_caps.age = DAY;
+    deployment.settings.core.log_caps.age = DAY;
     let node = deployment.alone().await;
     node.campaign("c", json!({}), &["u"]).await;
     node.shows("/v1/statistics", json!({"items": [{"issued": 1}]})).await;

@@ -16,7 +16,7 @@ async fn traces(deployment: &Deployment, text: &str) -> Vec<String> {
 }
 
 async fn nothing_stored_names_an_erased_user(mut deployment: Deployment, is_faulty: bool) {
-    deployment.settings.webhook_networks = vec!["127.0.0.0/8".parse().unwrap()];
+    deployment.settings.triggers.webhook_networks = vec!["127.0.0.0/8".parse().unwrap()];
     let nodes = deployment.cluster(["a", "b"]).await;
     let (node, receiver) = (&nodes[0], Receiver::start().await);
     receiver.answer(500);

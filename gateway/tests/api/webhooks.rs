@@ -9,7 +9,7 @@ const PUSHES: &[&str] = &["kupon.push.sent"];
 
 fn allowing_loopback() -> Deployment {
     let mut deployment = Deployment::new();
-    deployment.settings.webhook_networks = vec!["127.0.0.0/8".parse().unwrap()];
+    deployment.settings.triggers.webhook_networks = vec!["127.0.0.0/8".parse().unwrap()];
     deployment
 }
 
@@ -162,7 +162,7 @@ async fn a_private_address_is_refused_when_saved_and_when_called() {
         node.put(&format!("/v1/webhooks/{nth}"), webhook.clone()).await.is(201);
     }
     node.server.stop().await;
-    deployment.settings.webhook_networks.clear();
+    deployment.settings.triggers.webhook_networks.clear();
     let node = deployment.alone().await;
     push_to_followers(&node, 1).await;
     for (nth, webhook) in webhooks.into_iter().enumerate() {

@@ -3,15 +3,14 @@
 
 use anyhow::{Context, Result};
 use async_trait::async_trait;
-use kupon::{Server, listen};
-use kupon_actors::{Node, Secret, Settings, Storage};
+use kupon::{App, Server, listen};
+use kupon_actors::{Secret, Settings, Storage};
 use kupon_cluster::{Config, Peering};
 use kupon_store::faulty::{self, Faults};
 use kupon_store::{Store, testing};
 use loadtest::chaos::proxy::{Cut, Proxy};
 use loadtest::chaos::{ADMIN_KEY, PRIMARY_ZONE, Rig, STANDBY_ZONE, node_name, zone_of};
-use std::sync::Arc;
-use std::time::Duration;
+use std::{sync::Arc, time::Duration};
 use tokio::sync::{mpsc, oneshot};
 
 pub const NODES: usize = 3;
@@ -97,7 +96,10 @@ impl Rig for InProcess {
                 lease_duration: LEASE,
                 peering,
             };
-            anyhow::Ok(Server::start(Node::start(storage, config, settings).await?, listen(loopback)?)?)
+            anyhow::Ok(Server::start(
+                App::start(storage, config, kupon::Settings { core: settings, ..Default::default() }).await?,
+                listen(loopback)?,
+            )?)
         };
         let ((signals, inbox), (started, url), (alive, ended)) =
             (mpsc::unbounded_channel(), oneshot::channel(), oneshot::channel());

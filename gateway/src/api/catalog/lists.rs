@@ -1,16 +1,16 @@
 //! A type's products, and a product's types.
 
-use crate::api::Result;
-use crate::http::body::JsonBody;
-use crate::http::guard::check_owner;
 use crate::http::input::{Ids, Query, QueryInstant};
 use crate::http::paging::{self, Page};
+use crate::{api::Result, http::body::JsonBody, http::guard::check_owner, wiring::App};
 use axum::response::{IntoResponse, Response};
 use axum::{Extension, Json, extract::State};
-use kupon_actors::{Facets, Listing, Node, Offered, ProductFilter, ProductSort, Role};
-use kupon_domain::catalog::Product;
+use kupon_actors::terms::Role;
+use kupon_campaigns::DemandTerms;
+use kupon_catalog::{Facets, Offered, Product, ProductFilter, ProductSort, types_of_product};
 use kupon_domain::coupon_type::{CouponType, Offer};
-use kupon_domain::{Id, Money, demand::DemandTerms};
+use kupon_domain::{Id, Money, pricing::price_after};
+use kupon_store::Listing;
 use serde::{Deserialize, Serialize};
 use utoipa::{IntoParams, ToSchema};
 
@@ -58,14 +58,14 @@ pub struct ProductList {
     responses((status = 200, description = "A page of products", body = ProductList)),
 )]
 pub async fn list_products_of_type(
-    State(node): State<Node>,
+    State(app): State<App>,
     Extension(role): Extension<Role>,
     Ids([id]): Ids<1>,
     Query(query): Query<ProductQuery>,
 ) -> Result<Json<ProductList>> {
-    let entry = node.known_type(&id).await?;
+    let entry = app.terms.known_type(&id).await?;
     check_owner(&role, entry.terms.seller())?;
-    list_products(&node, Offered::Stored(entry), query).await
+    list_products(&app, Offered::Stored(entry), query).await
 }
 
 #[derive(Deserialize, ToSchema)]
@@ -82,7 +82,7 @@ pub struct DemandDraft {
     responses((status = 200, description = "A page of products", body = ProductList)),
 )]
 pub async fn preview_demand(
-    State(node): State<Node>,
+    State(app): State<App>,
     Extension(role): Extension<Role>,
     Ids([seller]): Ids<1>,
     Query(query): Query<ProductQuery>,
@@ -90,16 +90,17 @@ pub async fn preview_demand(
 ) -> Result<Json<ProductList>> {
     check_owner(&role, Some(&seller))?;
     let (_, terms) = body.parse_into(move |draft: DemandDraft| DemandTerms::new(draft.terms, &seller)).await?;
-    list_products(&node, Offered::Draft(terms.into()), query).await
+    list_products(&app, Offered::Draft(terms.into()), query).await
 }
 
-async fn list_products(node: &Node, offered: Offered, query: ProductQuery) -> Result<Json<ProductList>> {
+async fn list_products(app: &App, offered: Offered, query: ProductQuery) -> Result<Json<ProductList>> {
     let ProductQuery { category, brand, min_price, max_price, q, sort, limit, cursor } = query;
     let page = paging::request(limit, cursor.as_deref())?;
     let filter = ProductFilter { category, brand, min_price, max_price, text: q };
-    let found = node.products_of_type(offered.clone(), filter, sort.unwrap_or_default(), &page).await?;
-    let listed =
-        found.products.map(|product| ListedProduct { price_after: product.price_after(offered.terms()), product });
+    let found = app.catalog.lists.of_type(offered.clone(), filter, sort.unwrap_or_default(), &page).await?;
+    let listed = found
+        .products
+        .map(|product| ListedProduct { price_after: price_after(offered.terms(), product.price), product });
     let Page { items, next } = listed.into();
     Ok(Json(ProductList { items, next, total: found.total, facets: found.facets, stale: found.stale.then_some(true) }))
 }
@@ -129,19 +130,20 @@ struct TypeOfProduct<'a> {
     responses((status = 200, description = "A page of types", body = Page<TypeOfProduct>)),
 )]
 pub async fn list_types_of_product(
-    State(node): State<Node>,
+    State(app): State<App>,
     Extension(role): Extension<Role>,
     Ids([id]): Ids<1>,
     Query(query): Query<TypesOfProductQuery>,
 ) -> Result<Response> {
-    let (page, product) = (paging::request(query.limit, query.cursor.as_deref())?, node.product(&id).await?);
+    let (page, product) =
+        (paging::request(query.limit, query.cursor.as_deref())?, app.catalog.products.get(&id).await?);
     check_owner(&role, product.seller_id.as_ref())?;
     let is_visible = |terms: &CouponType| role.seller().is_none() || terms.seller() == role.seller();
     let found =
-        node.types_of_product(&product, query.at.map_or_else(|| node.clock.now(), |at| at.0), &page, is_visible);
+        types_of_product(&app.terms, &product, query.at.map_or_else(|| app.clock.now(), |at| at.0), &page, is_visible);
     let items = found.items.iter().map(|entry| TypeOfProduct {
         offer: entry.terms.offer(),
-        price_after: product.price_after(&entry.terms),
+        price_after: price_after(&entry.terms, product.price),
         sold_out: entry.is_sold_out(),
     });
     Ok(Json(Page::from(Listing { items: items.collect(), next: found.next.clone() })).into_response())

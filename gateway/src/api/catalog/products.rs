@@ -1,10 +1,9 @@
-use crate::api::Result;
 use crate::http::body::{JsonBody, NoBody};
-use crate::http::guard::check_owner;
 use crate::http::input::{Ids, put_status};
+use crate::{api::Result, http::guard::check_owner, wiring::App};
 use axum::{Extension, Json, extract::State, http::StatusCode};
-use kupon_actors::{Node, ProductWritten, Role};
-use kupon_domain::catalog::{Product, ProductSpec};
+use kupon_actors::terms::Role;
+use kupon_catalog::{Product, ProductSpec, ProductWritten};
 use serde::Serialize;
 use utoipa::ToSchema;
 
@@ -24,11 +23,11 @@ pub struct WrittenReply {
     responses((status = 200, description = "The product", body = Product)),
 )]
 pub async fn get_product(
-    State(node): State<Node>,
+    State(app): State<App>,
     Extension(role): Extension<Role>,
     Ids([id]): Ids<1>,
 ) -> Result<Json<Product>> {
-    let product = node.product(&id).await?;
+    let product = app.catalog.products.get(&id).await?;
     check_owner(&role, product.seller_id.as_ref())?;
     Ok(Json(product))
 }
@@ -42,13 +41,13 @@ pub async fn get_product(
     ),
 )]
 pub async fn put_product(
-    State(node): State<Node>,
+    State(app): State<App>,
     Extension(role): Extension<Role>,
     Ids([id]): Ids<1>,
     body: JsonBody<1>,
 ) -> Result<(StatusCode, Json<WrittenReply>)> {
     let row = body.parse_into(|spec: ProductSpec| spec.check(Some(id))).await?;
-    let (product, written) = node.put_product(row, role.seller()).await?;
+    let (product, written) = app.catalog.products.put(row, role.seller()).await?;
     let ignored = (written == ProductWritten::Ignored).then_some(true);
     Ok((put_status(written == ProductWritten::Created), Json(WrittenReply { product, ignored })))
 }
@@ -58,11 +57,11 @@ pub async fn put_product(
     responses((status = 204, description = "There is no such product now")),
 )]
 pub async fn delete_product(
-    State(node): State<Node>,
+    State(app): State<App>,
     Extension(role): Extension<Role>,
     Ids([id]): Ids<1>,
     _: NoBody,
 ) -> Result<StatusCode> {
-    node.delete_product(&id, role.seller()).await?;
+    app.catalog.products.delete(&id, role.seller()).await?;
     Ok(StatusCode::NO_CONTENT)
 }

@@ -1,11 +1,7 @@
-use crate::api::Result;
-use crate::http::body::JsonBody;
-use crate::http::input::Query;
-use crate::http::paging;
+use crate::{api::Result, http::body::JsonBody, http::input::Query, http::paging, wiring::App};
 use axum::response::{IntoResponse, Response};
 use axum::{Json, extract::State, http::header};
-use kupon_actors::Node;
-use kupon_domain::catalog::{HalfLife, Purchase};
+use kupon_catalog::{HalfLife, Purchase};
 use kupon_domain::{Id, Invalid};
 use serde::{Deserialize, Serialize};
 use utoipa::{IntoParams, ToSchema};
@@ -30,10 +26,10 @@ pub struct PurchasesReply {
     post, path = "/v1/purchases", tag = "catalog", request_body = PurchasesRequest,
     responses((status = 200, description = "Counted", body = PurchasesReply)),
 )]
-pub async fn post_purchases(State(node): State<Node>, body: JsonBody<32>) -> Result<Json<PurchasesReply>> {
+pub async fn post_purchases(State(app): State<App>, body: JsonBody<32>) -> Result<Json<PurchasesReply>> {
     let PurchasesRequest { purchases } = body.parse().await?;
     let accepted = purchases.len();
-    node.post_purchases(purchases).await?;
+    app.catalog.purchases.post(purchases).await?;
     Ok(Json(PurchasesReply { accepted }))
 }
 
@@ -70,15 +66,15 @@ struct TopSellers<'a> {
     get, path = "/v1/top-sellers", tag = "catalog", params(TopQuery),
     responses((status = 200, description = "The top sellers", body = TopSellers)),
 )]
-pub async fn list_top_sellers(State(node): State<Node>, Query(query): Query<TopQuery>) -> Result<Response> {
+pub async fn list_top_sellers(State(app): State<App>, Query(query): Query<TopQuery>) -> Result<Response> {
     let page = paging::request(query.limit, query.cursor.as_deref())?;
     let shown = match page.cursor.as_deref() {
         None => 0,
         Some(&[shown]) => usize::from(shown),
         Some(_) => return Err(Invalid::cursor().into()),
     };
-    let top = node.top_sellers(query.category).await?;
-    let (now, end) = (top.half_life.moment(node.clock.now()), shown + page.limit);
+    let top = app.catalog.rankings.top_sellers(query.category).await?;
+    let (now, end) = (top.half_life.moment(app.clock.now()), shown + page.limit);
     let listed = top.products.iter().take(end).skip(shown);
     let items: Vec<_> = listed.map(|(product_id, score)| TopSeller { product_id, score: score.at(now) }).collect();
     let next = (end < top.products.len()).then(|| paging::write_cursor(&[end as u8]));
@@ -106,8 +102,8 @@ pub struct RankingSettings {
     get, path = "/v1/top-sellers/settings", tag = "catalog",
     responses((status = 200, description = "The settings", body = RankingSettings)),
 )]
-pub async fn get_ranking_settings(State(node): State<Node>) -> Result<Json<RankingSettings>> {
-    let (half_life, reranking) = node.half_life().await?;
+pub async fn get_ranking_settings(State(app): State<App>) -> Result<Json<RankingSettings>> {
+    let (half_life, reranking) = app.catalog.rankings.half_life().await?;
     let millis = half_life.duration().as_millis();
     let units = [("d", 86_400_000), ("h", 3_600_000), ("m", 60_000), ("s", 1_000)];
     let (unit, size) = units.into_iter().find(|(_, size)| millis.is_multiple_of(*size)).unwrap_or(("ms", 1));
@@ -119,9 +115,12 @@ pub async fn get_ranking_settings(State(node): State<Node>) -> Result<Json<Ranki
     put, path = "/v1/top-sellers/settings", tag = "catalog", request_body = RankingSettingsRequest,
     responses((status = 200, description = "Stored", body = RankingSettings)),
 )]
-pub async fn put_ranking_settings(node: State<Node>, body: JsonBody<1>) -> Result<Json<RankingSettings>> {
-    node.set_half_life(parse_half_life(&body.parse::<RankingSettingsRequest>().await?.half_life)?).await?;
-    get_ranking_settings(node).await
+pub async fn put_ranking_settings(app: State<App>, body: JsonBody<1>) -> Result<Json<RankingSettings>> {
+    app.catalog
+        .rankings
+        .set_half_life(parse_half_life(&body.parse::<RankingSettingsRequest>().await?.half_life)?)
+        .await?;
+    get_ranking_settings(app).await
 }
 
 pub fn parse_half_life(text: &str) -> std::result::Result<HalfLife, Invalid> {

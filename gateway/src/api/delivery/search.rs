@@ -1,11 +1,10 @@
-use crate::api::Result;
 use crate::http::guard::{check_owner, seller_filter};
 use crate::http::input::{Ids, Query, QueryInstant};
 use crate::http::paging::{self, Page};
-use crate::http::problem::Problem;
+use crate::{api::Result, http::problem::Problem, wiring::App};
 use axum::{Extension, Json, extract::State};
-use kupon_actors::{DeliveryFilter, DeliveryPage, Node, Role};
-use kupon_domain::delivery::{self, Delivery, Step};
+use kupon_actors::terms::Role;
+use kupon_deliveries::{Delivery, DeliveryFilter, DeliveryPage, State as DeliveryState, Step};
 use kupon_domain::{Id, Timestamp};
 use serde::{Deserialize, Serialize};
 use std::collections::BTreeMap;
@@ -16,7 +15,7 @@ use utoipa::{IntoParams, ToSchema};
 pub struct DeliveryReply {
     delivery_no: Id,
     /// The furthest that any of its events has.
-    state: delivery::State,
+    state: DeliveryState,
     order_id: Option<Id>,
     user_id: Option<Id>,
     seller_id: Option<Id>,
@@ -59,11 +58,11 @@ impl From<Delivery> for DeliveryReply {
     responses((status = 200, description = "The delivery, as stored now", body = DeliveryReply)),
 )]
 pub async fn get_delivery(
-    State(node): State<Node>,
+    State(app): State<App>,
     Extension(role): Extension<Role>,
     Ids([no]): Ids<1>,
 ) -> Result<Json<DeliveryReply>> {
-    let delivery = node.delivery(&no).await?;
+    let delivery = app.deliveries.records.get(&no).await?;
     check_owner(&role, delivery.seller_id.get())?;
     Ok(Json(delivery.into()))
 }
@@ -72,7 +71,7 @@ pub async fn get_delivery(
 #[serde(deny_unknown_fields)]
 #[into_params(parameter_in = Query)]
 pub struct DeliveryQuery {
-    state: Option<delivery::State>,
+    state: Option<DeliveryState>,
     seller_id: Option<Id>,
     /// A storefront's key must give it.
     user_id: Option<Id>,
@@ -97,7 +96,7 @@ pub struct SearchReply {
     total: u64,
     /// By state, without zeros.
     #[schema(value_type = BTreeMap<String, u64>)]
-    counts: BTreeMap<delivery::State, u64>,
+    counts: BTreeMap<DeliveryState, u64>,
     /// Set if it may lack a change of more than two seconds ago.
     #[serde(skip_serializing_if = "std::ops::Not::not")]
     stale: bool,
@@ -109,7 +108,7 @@ pub struct SearchReply {
     responses((status = 200, description = "A page of deliveries", body = SearchReply)),
 )]
 pub async fn search_deliveries(
-    State(node): State<Node>,
+    State(app): State<App>,
     Extension(role): Extension<Role>,
     Query(query): Query<DeliveryQuery>,
 ) -> Result<Json<SearchReply>> {
@@ -120,7 +119,7 @@ pub async fn search_deliveries(
     let (seller, [from, to]) = (seller_filter(&role, seller_id)?, [from, to].map(|bound| bound.map(|it| it.0)));
     let filter = DeliveryFilter { state, seller, user, region, late, from, to, text };
     let DeliveryPage { deliveries, counts, stale } =
-        node.search_deliveries(filter, &paging::request(limit, cursor.as_deref())?).await?;
-    let (total, counts) = (counts.iter().sum(), delivery::State::ALL.into_iter().zip(counts).filter(|(_, it)| *it > 0));
+        app.deliveries.search.search(filter, &paging::request(limit, cursor.as_deref())?).await?;
+    let (total, counts) = (counts.iter().sum(), DeliveryState::ALL.into_iter().zip(counts).filter(|(_, it)| *it > 0));
     Ok(Json(SearchReply { page: deliveries.map(DeliveryReply::from).into(), total, counts: counts.collect(), stale }))
 }

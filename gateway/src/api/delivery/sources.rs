@@ -1,12 +1,12 @@
-use crate::api::Result;
 use crate::api::jobs::{RowErrorReply, first_errors};
 use crate::api::rules::{self, Named};
 use crate::http::body::{JsonBody, NoBody, compute};
-use crate::http::input::{Ids, Query};
+use crate::http::input::{Editor, Ids, Query, versioned};
 use crate::http::paging::{Page, PageQuery};
-use axum::{Extension, Json, extract::State, http::StatusCode};
-use kupon_actors::{Author, NATIVE_SOURCE, Node, Posted};
-use kupon_domain::delivery::{DeliveryEvent, Source};
+use crate::{api::Result, wiring::App};
+use axum::{Json, extract::State, http::StatusCode, response::Response};
+use kupon_actors::document::Written;
+use kupon_deliveries::{DeliveryEvent, NATIVE_SOURCE, Posted, Source};
 use kupon_domain::{Id, Invalid};
 use serde::{Deserialize, Serialize};
 use utoipa::{IntoParams, ToSchema};
@@ -24,51 +24,49 @@ fn check_editable(name: &Id) -> Result<()> {
     get, path = "/v1/delivery-sources", tag = "deliveries", params(PageQuery),
     responses((status = 200, description = "A page of sources", body = Page<Named<Source>>)),
 )]
-pub async fn list_sources(
-    State(node): State<Node>,
-    Query(query): Query<PageQuery>,
-) -> Result<Json<Page<Named<Source>>>> {
-    rules::list(&node, query, |source| source).await
+pub async fn list_sources(State(app): State<App>, Query(query): Query<PageQuery>) -> Result<Json<Page<Named<Source>>>> {
+    rules::list(&app.deliveries.sources.rules, query, |source| source).await
 }
 
 #[utoipa::path(
     get, path = "/v1/delivery-sources/{id}", tag = "deliveries", params(("id" = String, Path)),
     responses((status = 200, description = "The source. `native` has only its id", body = Named<Source>)),
 )]
-pub async fn get_source(State(node): State<Node>, Ids([id]): Ids<1>) -> Result<Json<Named<Option<Source>>>> {
-    Ok(Json(Named { rule: node.delivery_source(&id).await?, id }))
+pub async fn get_source(State(app): State<App>, Ids([id]): Ids<1>) -> Result<Response> {
+    Ok(match app.deliveries.sources.get(&id).await? {
+        Some(saved) => rules::reply(id, saved, |it| it),
+        None => versioned(Written::Unchanged, 0, Named { id, rule: None::<Source> }),
+    })
 }
 
 /// Creates a source, or replaces it. Events that it has taken stay as they were mapped.
 #[utoipa::path(
-    put, path = "/v1/delivery-sources/{id}", tag = "deliveries", request_body = Source, params(("id" = String, Path)),
+    put, path = "/v1/delivery-sources/{id}", tag = "deliveries", request_body = Source, params(("id" = String, Path), ("If-Match" = Option<String>, Header)),
     responses((status = 201, description = "Created", body = Named<Source>), (status = 200, description = "Replaced, or the same", body = Named<Source>)),
 )]
 pub async fn put_source(
-    State(node): State<Node>,
-    Extension(author): Extension<Author>,
+    State(app): State<App>,
+    editor: Editor,
     Ids([id]): Ids<1>,
     body: JsonBody<1>,
-) -> Result<(StatusCode, Json<Named<Source>>)> {
+) -> Result<Response> {
     check_editable(&id)?;
     let source = body.parse_into(Source::check).await?;
-    rules::check_id(&source.id, &id)?;
-    let (source, is_new) = node.put_rule(&id, &source, &author).await?;
-    Ok(rules::saved(id, source, is_new))
+    Invalid::check_same_id(source.id.as_ref(), &id)?;
+    Ok(rules::reply(
+        id.clone(),
+        app.deliveries.sources.rules.put(&id, &editor.edit(), |_, _| source.clone()).await?,
+        |it| it,
+    ))
 }
 
 #[utoipa::path(
-    delete, path = "/v1/delivery-sources/{id}", tag = "deliveries", params(("id" = String, Path)),
+    delete, path = "/v1/delivery-sources/{id}", tag = "deliveries", params(("id" = String, Path), ("If-Match" = Option<String>, Header)),
     responses((status = 204, description = "There is no such source now")),
 )]
-pub async fn delete_source(
-    State(node): State<Node>,
-    Extension(author): Extension<Author>,
-    Ids([id]): Ids<1>,
-    _: NoBody,
-) -> Result<StatusCode> {
+pub async fn delete_source(State(app): State<App>, editor: Editor, Ids([id]): Ids<1>, _: NoBody) -> Result<StatusCode> {
     check_editable(&id)?;
-    rules::delete::<Source>(&node, &id, &author).await
+    rules::delete::<Source, _>(&app.deliveries.sources.rules, &id, &editor).await
 }
 
 #[derive(Deserialize, IntoParams)]
@@ -96,12 +94,13 @@ pub struct PostedReply {
     responses((status = 200, description = "Each is on disk", body = PostedReply)),
 )]
 pub async fn post_events(
-    State(node): State<Node>,
+    State(app): State<App>,
     Ids([id]): Ids<1>,
     Query(query): Query<PostQuery>,
     body: JsonBody<64>,
 ) -> Result<Json<PostedReply>> {
-    let Posted { accepted, errors } = node.post_delivery_events(id, body.bytes(), query.history != Some(true)).await?;
+    let Posted { accepted, errors } =
+        app.deliveries.sources.post(id, body.bytes(), query.history != Some(true)).await?;
     Ok(Json(PostedReply { accepted, rejected: errors.len(), errors: first_errors(errors) }))
 }
 
@@ -134,16 +133,12 @@ pub struct TriedEvent {
     post, path = "/v1/delivery-sources/{id}/preview", tag = "deliveries", request_body = TrialRequest, params(("id" = String, Path)),
     responses((status = 200, description = "Each event in the contract, or why it is rejected", body = TrialReply)),
 )]
-pub async fn preview_source(
-    State(node): State<Node>,
-    Ids([id]): Ids<1>,
-    body: JsonBody<4>,
-) -> Result<Json<TrialReply>> {
+pub async fn preview_source(State(app): State<App>, Ids([id]): Ids<1>, body: JsonBody<4>) -> Result<Json<TrialReply>> {
     let TrialRequest { events, source } = body.parse().await?;
     Invalid::check_count("events", events.len(), SAMPLE_EVENTS_MAX, "events a sample")?;
     let source = match source {
         Some(source) => Some(source.check().map_err(|invalid| invalid.within("source"))?),
-        None => node.delivery_source(&id).await?,
+        None => app.deliveries.sources.get(&id).await?.map(|saved| saved.rule),
     };
     let tried = move |event: serde_json::Value| match Source::take(source.as_ref(), event.to_string().as_bytes()) {
         Ok(event) => TriedEvent { event, error: None },

@@ -1,19 +1,18 @@
 pub mod statement;
 
-use super::Result;
-use super::baskets::Funder;
-use crate::http::guard::check_owner;
+use super::{Result, baskets::Funder};
 use crate::http::input::{Query, QueryInstant};
 use crate::http::paging::{self, Page};
 use crate::http::spreadsheet::{self, Format, Text};
+use crate::{http::guard::check_owner, wiring::App};
 use axum::http::{HeaderMap, HeaderValue};
 use axum::response::{IntoResponse, Response};
 use axum::{Extension, Json, extract::State};
 use bytes::Bytes;
 use futures::stream;
-use kupon_actors::{LedgerEntry, LedgerFilter, LedgerReader, Node, Role};
-use kupon_domain::order::EntryKind;
-use kupon_domain::{Currency, Id, Invalid, Timestamp};
+use kupon_actors::ledger::{LedgerEntry, LedgerFilter, LedgerReader};
+use kupon_actors::terms::Role;
+use kupon_domain::{Currency, Id, Invalid, Timestamp, order::EntryKind};
 use serde::{Deserialize, Serialize};
 use utoipa::{IntoParams, ToSchema};
 
@@ -129,7 +128,7 @@ fn period(from: Option<QueryInstant>, to: Option<QueryInstant>) -> Result<Ledger
     responses((status = 200, description = "A page of entries", content((Page<EntryReply> = "application/json"), (String = "text/csv")))),
 )]
 pub async fn list_ledger(
-    State(node): State<Node>,
+    State(app): State<App>,
     Extension(role): Extension<Role>,
     Query(query): Query<LedgerQuery>,
     headers: HeaderMap,
@@ -146,10 +145,10 @@ pub async fn list_ledger(
             let entries = reader.next().await?.map(|entries| Vec::from_iter(entries.into_iter().map(show)));
             Ok(entries.map(|entries| (as_csv(&entries, by_line), reader)))
         };
-        let reader = node.read_ledger(filter, page.cursor.as_deref()).await?;
+        let reader = app.ledger.reader(filter, page.cursor.as_deref()).await?;
         return Ok(spreadsheet::reply("ledger", &columns.concat(), stream::try_unfold(reader, parts)));
     }
-    let page = Page::from(node.ledger(filter, &page).await?.map(show));
+    let page = Page::from(app.ledger.list(filter, &page).await?.map(show));
     if !is_csv {
         return Ok(Json(page).into_response());
     }

@@ -1,10 +1,11 @@
 use super::{Result, period};
-use crate::http::guard::check_owner;
 use crate::http::input::{Ids, Query, QueryInstant};
 use crate::http::spreadsheet::{self, Format, Text};
+use crate::{http::guard::check_owner, wiring::App};
 use axum::response::{IntoResponse, Response};
 use axum::{Extension, Json, extract::State, http::HeaderMap};
-use kupon_actors::{LedgerFilter, Node, Role, Sums};
+use kupon_actors::ledger::{LedgerFilter, Sums};
+use kupon_actors::terms::Role;
 use kupon_domain::{Currency, Id, Timestamp};
 use serde::{Deserialize, Serialize};
 use utoipa::{IntoParams, ToSchema};
@@ -49,7 +50,7 @@ struct StatementRow {
     responses((status = 200, description = "The statement", content((Statement = "application/json"), (String = "text/csv")))),
 )]
 pub async fn get_statement(
-    State(node): State<Node>,
+    State(app): State<App>,
     Extension(role): Extension<Role>,
     Ids([seller_id]): Ids<1>,
     Query(query): Query<StatementQuery>,
@@ -57,7 +58,7 @@ pub async fn get_statement(
 ) -> Result<Response> {
     check_owner(&role, Some(&seller_id))?;
     let filter = LedgerFilter { funder: Some(Some(seller_id.clone())), ..period(query.from, query.to)? };
-    let (from, to, sums) = (filter.from, filter.to, node.sum_ledger(filter).await?);
+    let (from, to, sums) = (filter.from, filter.to, app.ledger.sums(filter).await?);
     let rows = sums.into_iter().map(|((currency, r#type), sums)| StatementRow { currency, r#type, sums });
     let (totals, types): (Vec<_>, Vec<_>) = rows.partition(|row| row.r#type.is_none());
     if !spreadsheet::is_wanted(query.format, &headers) {

@@ -1,13 +1,12 @@
-use crate::api::Result;
 use crate::api::jobs::{RowErrorReply, first_errors};
 use crate::api::rules::{self, Named};
 use crate::http::body::{JsonBody, NoBody};
-use crate::http::input::{Ids, Query};
+use crate::http::input::{Editor, Ids, Query};
 use crate::http::paging::{Page, PageQuery};
-use axum::{Extension, Json, extract::State, http::StatusCode};
-use kupon_actors::{Author, CaptureReport, CapturedLine, Node};
-use kupon_domain::Id;
-use kupon_domain::trigger::{Event, capture::CaptureRule};
+use crate::{api::Result, wiring::App};
+use axum::{Json, extract::State, http::StatusCode, response::Response};
+use kupon_domain::{Id, Invalid};
+use kupon_triggers::{CaptureReport, CapturedLine, recipe::Event, recipe::capture::CaptureRule};
 use serde::{Deserialize, Serialize};
 use utoipa::{IntoParams, ToSchema};
 
@@ -19,47 +18,46 @@ const MATCHES_SHOWN: usize = 100;
     responses((status = 200, description = "A page of rules", body = Page<Named<CaptureRule>>)),
 )]
 pub async fn list_capture_rules(
-    State(node): State<Node>,
+    State(app): State<App>,
     Query(query): Query<PageQuery>,
 ) -> Result<Json<Page<Named<CaptureRule>>>> {
-    rules::list(&node, query, |rule| rule).await
+    rules::list(&app.triggers.rules, query, |rule| rule).await
 }
 
 #[utoipa::path(
     get, path = "/v1/capture-rules/{id}", tag = "triggers", params(("id" = String, Path)),
     responses((status = 200, description = "The rule", body = Named<CaptureRule>)),
 )]
-pub async fn get_capture_rule(State(node): State<Node>, Ids([id]): Ids<1>) -> Result<Json<Named<CaptureRule>>> {
-    Ok(Json(Named { rule: node.rule(&id).await?, id }))
+pub async fn get_capture_rule(State(app): State<App>, Ids([id]): Ids<1>) -> Result<Response> {
+    Ok(rules::reply(id.clone(), app.triggers.rules.get(&id).await?, |it: CaptureRule| it))
 }
 
 #[utoipa::path(
-    put, path = "/v1/capture-rules/{id}", tag = "triggers", request_body = CaptureRule, params(("id" = String, Path)),
+    put, path = "/v1/capture-rules/{id}", tag = "triggers", request_body = CaptureRule, params(("id" = String, Path), ("If-Match" = Option<String>, Header)),
     responses((status = 201, description = "Created", body = Named<CaptureRule>), (status = 200, description = "Replaced, or the same", body = Named<CaptureRule>)),
 )]
 pub async fn put_capture_rule(
-    State(node): State<Node>,
-    Extension(author): Extension<Author>,
+    State(app): State<App>,
+    editor: Editor,
     Ids([id]): Ids<1>,
     body: JsonBody<1>,
-) -> Result<(StatusCode, Json<Named<CaptureRule>>)> {
+) -> Result<Response> {
     let rule = body.parse_into(CaptureRule::check).await?;
-    rules::check_id(&rule.id, &id)?;
-    let (rule, is_new) = node.put_rule(&id, &rule, &author).await?;
-    Ok(rules::saved(id, rule, is_new))
+    Invalid::check_same_id(rule.id.as_ref(), &id)?;
+    Ok(rules::reply(id.clone(), app.triggers.rules.put(&id, &editor.edit(), |_, _| rule.clone()).await?, |it| it))
 }
 
 #[utoipa::path(
-    delete, path = "/v1/capture-rules/{id}", tag = "triggers", params(("id" = String, Path)),
+    delete, path = "/v1/capture-rules/{id}", tag = "triggers", params(("id" = String, Path), ("If-Match" = Option<String>, Header)),
     responses((status = 204, description = "There is no such rule now")),
 )]
 pub async fn delete_capture_rule(
-    State(node): State<Node>,
-    Extension(author): Extension<Author>,
+    State(app): State<App>,
+    editor: Editor,
     Ids([id]): Ids<1>,
     _: NoBody,
 ) -> Result<StatusCode> {
-    rules::delete::<CaptureRule>(&node, &id, &author).await
+    rules::delete::<CaptureRule, _>(&app.triggers.rules, &id, &editor).await
 }
 
 #[derive(Deserialize, IntoParams)]
@@ -112,12 +110,12 @@ impl From<CapturedLine> for MatchReply {
     responses((status = 200, description = "What was captured is on disk", body = CaptureReply)),
 )]
 pub async fn post_request_log(
-    State(node): State<Node>,
+    State(app): State<App>,
     Query(query): Query<LogQuery>,
     body: JsonBody<64>,
 ) -> Result<Json<CaptureReply>> {
     let is_dry_run = query.dry_run == Some(true);
-    let CaptureReport { lines, matches, errors } = node.post_request_log(body.bytes(), is_dry_run).await?;
+    let CaptureReport { lines, matches, errors } = app.triggers.capture.post(body.bytes(), is_dry_run).await?;
     Ok(Json(CaptureReply {
         lines,
         matched: matches.chunk_by(|a, b| a.row == b.row).count(),

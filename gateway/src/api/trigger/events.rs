@@ -1,12 +1,11 @@
 use super::messages::OutcomeReply;
-use crate::api::Result;
-use crate::http::body::JsonBody;
 use crate::http::input::{Ids, Query};
 use crate::http::paging::{self, Page};
+use crate::{api::Result, http::body::JsonBody, wiring::App};
 use axum::{Json, extract::State, http::StatusCode};
-use kupon_actors::{EventHeading, Node, Run, RunState};
 use kupon_domain::Id;
-use kupon_domain::trigger::{Event, EventSpec};
+use kupon_triggers::recipe::{Event, EventSpec};
+use kupon_triggers::{EventHeading, Run, RunState};
 use serde::{Deserialize, Serialize};
 use utoipa::{IntoParams, ToSchema};
 
@@ -54,20 +53,20 @@ impl From<(Event, Vec<Run>)> for EventReply {
     responses((status = 202, description = "It is on disk", body = EventReply)),
 )]
 pub async fn put_event(
-    State(node): State<Node>,
+    State(app): State<App>,
     Ids([id]): Ids<1>,
     body: JsonBody<1>,
 ) -> Result<(StatusCode, Json<EventReply>)> {
-    let event = body.parse::<EventSpec>().await?.check(id, node.clock.now())?;
-    Ok((StatusCode::ACCEPTED, Json(node.put_event(&event).await?.into())))
+    let event = body.parse::<EventSpec>().await?.check(id, app.clock.now())?;
+    Ok((StatusCode::ACCEPTED, Json(app.triggers.events.put(&event).await?.into())))
 }
 
 #[utoipa::path(
     get, path = "/v1/events/{id}", tag = "triggers", params(("id" = String, Path)),
     responses((status = 200, description = "The event, and how far each recipe is", body = EventReply)),
 )]
-pub async fn get_event(State(node): State<Node>, Ids([id]): Ids<1>) -> Result<Json<EventReply>> {
-    Ok(Json(node.event(&id).await?.into()))
+pub async fn get_event(State(app): State<App>, Ids([id]): Ids<1>) -> Result<Json<EventReply>> {
+    Ok(Json(app.triggers.events.get(&id).await?.into()))
 }
 
 #[derive(Deserialize, IntoParams)]
@@ -86,13 +85,13 @@ pub struct EventQuery {
     get, path = "/v1/events", tag = "triggers", params(EventQuery),
     responses((status = 200, description = "A page of events", body = Page<Event>)),
 )]
-pub async fn list_events(State(node): State<Node>, Query(query): Query<EventQuery>) -> Result<Json<Page<Event>>> {
+pub async fn list_events(State(app): State<App>, Query(query): Query<EventQuery>) -> Result<Json<Page<Event>>> {
     let keep = |event: &EventHeading| {
         query.kind.as_ref().is_none_or(|kind| *kind == event.kind)
             && query.target.as_ref().is_none_or(|target| *target == event.target)
             && query.recipe.as_ref().is_none_or(|recipe| event.recipes.contains(recipe))
     };
-    Ok(Json(node.events(&paging::request(query.limit, query.cursor.as_deref())?, keep).await?.into()))
+    Ok(Json(app.triggers.events.list(&paging::request(query.limit, query.cursor.as_deref())?, keep).await?.into()))
 }
 
 #[derive(Serialize, ToSchema)]
@@ -108,8 +107,8 @@ pub struct ExplanationReply {
     get, path = "/v1/events/{id}/users/{user}", tag = "triggers", params(("id" = String, Path), ("user" = String, Path)),
     responses((status = 200, description = "By recipe", body = ExplanationReply)),
 )]
-pub async fn explain_event(State(node): State<Node>, Ids([id, user]): Ids<2>) -> Result<Json<ExplanationReply>> {
-    let (event, runs) = node.explain(&id, &user).await?;
+pub async fn explain_event(State(app): State<App>, Ids([id, user]): Ids<2>) -> Result<Json<ExplanationReply>> {
+    let (event, runs) = app.triggers.inboxes.explain(&id, &user).await?;
     let recipes = Vec::from_iter(
         runs.into_iter().map(|(run, filed)| filed.map_or_else(|| OutcomeReply::absent(&id, run), Into::into)),
     );

@@ -1,14 +1,11 @@
 //! A recipe before it runs, and after: its reach, and its variants' results.
 
-use crate::api::Result;
-use crate::http::body::JsonBody;
-use crate::http::input::Ids;
+use crate::{api::Result, http::body::JsonBody, http::input::Ids, wiring::App};
 use axum::{Json, extract::State};
-use kupon_actors::{Node, Reach, VariantReach};
-use kupon_domain::template::Fields;
-use kupon_domain::trigger::results::{Measure, Rate};
-use kupon_domain::trigger::{Event, Recipe, RecipeSpec};
-use kupon_domain::{Id, Invalid};
+use kupon_domain::{Id, Invalid, template::Fields};
+use kupon_triggers::recipe::results::{Measure, Rate};
+use kupon_triggers::recipe::{Event, Recipe, RecipeSpec};
+use kupon_triggers::{Reach, VariantReach};
 use serde::{Deserialize, Serialize};
 use std::collections::BTreeMap;
 use utoipa::ToSchema;
@@ -56,18 +53,18 @@ pub struct VariantPreview {
     responses((status = 200, description = "Its reach", body = PreviewReply)),
 )]
 pub async fn preview_recipe(
-    State(node): State<Node>,
+    State(app): State<App>,
     Ids([id]): Ids<1>,
     body: JsonBody<1>,
 ) -> Result<Json<PreviewReply>> {
     let PreviewRequest { target, sender, data, recipe } = body.parse().await?;
     let spec = match recipe {
         Some(spec) => spec.check().map_err(|invalid: Invalid| invalid.within("recipe"))?,
-        None => node.rule::<Recipe>(&id).await?.spec,
+        None => app.triggers.rules.get::<Recipe>(&id).await?.rule.spec,
     };
-    let (at, data) = (node.clock.now(), data.unwrap_or_default());
+    let (at, data) = (app.clock.now(), data.unwrap_or_default());
     let event = Event { id: Id::derived("kupon_preview_", &at), kind: spec.on.clone(), target, sender, at, data };
-    let Reach { skip, audience, sampled, filtered, variants } = node.preview(id, spec, event).await?;
+    let Reach { skip, audience, sampled, filtered, variants } = app.triggers.previews.preview(id, spec, event).await?;
     let variants = variants.into_iter().map(|VariantReach { name, users, done, withheld, example }| {
         let (title, body) = example.map(|message| (message.title, message.body)).unzip();
         VariantPreview { name, users, done, withheld, title, body }
@@ -108,25 +105,26 @@ pub struct VariantResults {
     get, path = "/v1/recipes/{id}/results", tag = "triggers", params(("id" = String, Path)),
     responses((status = 200, description = "By variant, with 95% intervals", body = ResultsReply)),
 )]
-pub async fn get_results(State(node): State<Node>, Ids([id]): Ids<1>) -> Result<Json<ResultsReply>> {
-    let recipe = node.rule::<Recipe>(&id).await?;
-    let variants = recipe.spec.variants.iter().zip(node.recipe_counts(&recipe).await?).map(|(variant, counts)| {
-        let count = |measure: Measure| counts[measure as usize];
-        let rate = |hits, trials| Rate::of(count(hits), count(trials));
-        VariantResults {
-            name: variant.name.clone(),
-            holdout: variant.is_holdout(),
-            users: count(Measure::Users),
-            sends: count(Measure::Sends),
-            fatigued: count(Measure::Fatigued),
-            clicks: count(Measure::Clicks),
-            click_through_rate: rate(Measure::Clicks, Measure::Sends),
-            coupons_granted: count(Measure::CouponsGranted),
-            coupons_used: count(Measure::CouponsUsed),
-            coupon_use_rate: rate(Measure::CouponsUsed, Measure::CouponsGranted),
-            buyers: count(Measure::Buyers),
-            buyer_rate: rate(Measure::Buyers, Measure::Users),
-        }
-    });
+pub async fn get_results(State(app): State<App>, Ids([id]): Ids<1>) -> Result<Json<ResultsReply>> {
+    let recipe = app.triggers.rules.get::<Recipe>(&id).await?.rule;
+    let variants =
+        recipe.spec.variants.iter().zip(app.triggers.recipes.counts(&recipe).await?).map(|(variant, counts)| {
+            let count = |measure: Measure| counts[measure as usize];
+            let rate = |hits, trials| Rate::of(count(hits), count(trials));
+            VariantResults {
+                name: variant.name.clone(),
+                holdout: variant.is_holdout(),
+                users: count(Measure::Users),
+                sends: count(Measure::Sends),
+                fatigued: count(Measure::Fatigued),
+                clicks: count(Measure::Clicks),
+                click_through_rate: rate(Measure::Clicks, Measure::Sends),
+                coupons_granted: count(Measure::CouponsGranted),
+                coupons_used: count(Measure::CouponsUsed),
+                coupon_use_rate: rate(Measure::CouponsUsed, Measure::CouponsGranted),
+                buyers: count(Measure::Buyers),
+                buyer_rate: rate(Measure::Buyers, Measure::Users),
+            }
+        });
     Ok(Json(ResultsReply { variants: variants.collect() }))
 }

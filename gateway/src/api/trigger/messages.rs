@@ -1,11 +1,10 @@
-use crate::api::Result;
-use crate::http::body::NoBody;
 use crate::http::input::{Ids, Query};
 use crate::http::paging::{self, Page, PageQuery};
+use crate::{api::Result, http::body::NoBody, wiring::App};
 use axum::{Json, extract::State};
-use kupon_actors::{Filed, Node, Run, RunState};
-use kupon_domain::trigger::{Message, Outcome, Step, Verdict};
 use kupon_domain::{Id, Timestamp};
+use kupon_triggers::recipe::{Message, Outcome, Step, Verdict};
+use kupon_triggers::{Filed, Run, RunState};
 use serde::Serialize;
 use utoipa::ToSchema;
 
@@ -35,12 +34,19 @@ fn as_message(Filed { id, outcome }: Filed) -> MessageReply {
     responses((status = 200, description = "A page of the inbox", body = Page<MessageReply>)),
 )]
 pub async fn list_messages(
-    State(node): State<Node>,
+    State(app): State<App>,
     Ids([user]): Ids<1>,
     Query(query): Query<PageQuery>,
 ) -> Result<Json<Page<MessageReply>>> {
     let page = paging::request(query.limit, query.cursor.as_deref())?;
-    Ok(Json(node.outcomes(&user, &page, |outcome| outcome.message().is_some()).await?.map(as_message).into()))
+    Ok(Json(
+        app.triggers
+            .inboxes
+            .outcomes(&user, &page, |outcome| outcome.message().is_some())
+            .await?
+            .map(as_message)
+            .into(),
+    ))
 }
 
 /// Only the first click counts.
@@ -48,8 +54,8 @@ pub async fn list_messages(
     post, path = "/v1/users/{user}/messages/{id}/click", tag = "triggers", params(("user" = String, Path), ("id" = String, Path)),
     responses((status = 200, description = "The message", body = MessageReply)),
 )]
-pub async fn click_message(State(node): State<Node>, Ids([user, id]): Ids<2>, _: NoBody) -> Result<Json<MessageReply>> {
-    Ok(Json(as_message(node.click(&user, &id).await?)))
+pub async fn click_message(State(app): State<App>, Ids([user, id]): Ids<2>, _: NoBody) -> Result<Json<MessageReply>> {
+    Ok(Json(as_message(app.triggers.inboxes.click(&user, &id).await?)))
 }
 
 #[derive(Serialize, ToSchema)]
@@ -125,10 +131,10 @@ impl From<Filed> for OutcomeReply {
     responses((status = 200, description = "A page of outcomes", body = Page<OutcomeReply>)),
 )]
 pub async fn list_outcomes(
-    State(node): State<Node>,
+    State(app): State<App>,
     Ids([user]): Ids<1>,
     Query(query): Query<PageQuery>,
 ) -> Result<Json<Page<OutcomeReply>>> {
     let page = paging::request(query.limit, query.cursor.as_deref())?;
-    Ok(Json(node.outcomes(&user, &page, |_| true).await?.map(OutcomeReply::from).into()))
+    Ok(Json(app.triggers.inboxes.outcomes(&user, &page, |_| true).await?.map(OutcomeReply::from).into()))
 }

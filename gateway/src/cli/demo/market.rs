@@ -1,9 +1,9 @@
 //! The demo's goods and shoppers, and the calls that a shop would make for them.
 
-use crate::api::JobReply;
-use crate::cli::{client, client::Client, import};
+use crate::cli::client::{self, Client};
+use crate::{api::JobReply, cli::import};
 use anyhow::{Result, ensure};
-use kupon_actors::{Clock, JobStatus};
+use kupon_actors::{Clock, job::JobStatus};
 use kupon_domain::Timestamp;
 use rand::{RngExt, rngs::StdRng};
 use reqwest::{Method, StatusCode};

@@ -9,11 +9,11 @@ mod traffic;
 
 use super::client::{Client, Connection};
 use super::{serve, threads::Threads};
-use crate::{Policy, Server, listen};
+use crate::{Policy, Server, Settings, listen, wiring::App};
 use anstream::println;
 use anyhow::{Context, Result};
 use futures::future::{join_all, try_join_all};
-use kupon_actors::{Clock, Node, Secret, Settings, Storage};
+use kupon_actors::{Clock, Secret, Storage};
 use kupon_cluster::{Config, Peering};
 use market::Market;
 use std::net::{Ipv4Addr, SocketAddr};
@@ -42,25 +42,24 @@ pub async fn run(options: Options, threads: &Threads) -> Result<ExitCode> {
     let listener =
         listen(options.listen).with_context(|| format!("cannot listen on {}; try --listen", options.listen))?;
     let key = serve::admin_key(options.key.as_deref())?.map_or_else(Secret::generate, |key| Secret(key.into()));
-    let mut settings = Settings {
+    let core = kupon_actors::Settings {
         admin_key: Some(key.clone()),
         clock: Clock::behind(history::LENGTH),
         bulk_runtime: Some(threads.bulk.handle().clone()),
-        ..Settings::default()
+        ..Default::default()
     };
-    // The history passes in seconds, and no reader may fall off the log meanwhile.
-    settings.log_caps.age += history::LENGTH;
+    let settings = Settings { core, ..Settings::default() };
     let mut nodes = start_nodes(options.nodes, folder.path(), &settings, threads).await?;
     let server = Server::start_with(nodes.remove(0), listener, Policy { is_demo: true, ..Policy::default() })?;
     let outcome = tokio::select! {
-        outcome = play(server.address, &key, options.key.is_some(), settings.clock) => outcome,
+        outcome = play(server.address, &key, options.key.is_some(), settings.core.clock) => outcome,
         () = stop => Ok(()),
     };
-    tokio::join!(server.halt(), join_all(nodes.iter().map(Node::halt)));
+    tokio::join!(server.halt(), join_all(nodes.iter().map(|app| app.halt())));
     outcome.map(|()| ExitCode::SUCCESS)
 }
 
-async fn start_nodes(count: u8, folder: &Path, settings: &Settings, threads: &Threads) -> Result<Vec<Node>> {
+async fn start_nodes(count: u8, folder: &Path, settings: &Settings, threads: &Threads) -> Result<Vec<App>> {
     std::sync::LazyLock::force(&crate::http::observe::PROMETHEUS);
     let open = |name| kupon_store::embedded::open(&folder.join(name), &Default::default());
     let (live, archive) = (open("live")?, open("archive")?);
@@ -69,7 +68,7 @@ async fn start_nodes(count: u8, folder: &Path, settings: &Settings, threads: &Th
         let storage = Storage { live: live.clone(), archive: archive.clone(), derived_folder: folder.join(&name) };
         let peering = (count > 1).then_some(Peering { address: listener.local_addr()?.to_string(), listener });
         let config = Config { shards: Some(SHARDS), lease_duration: LEASE, peering, ..Config::alone(&name) };
-        Ok(threads.actors.spawn(Node::start(storage, config, settings.clone())).await??)
+        Ok(threads.actors.spawn(App::start(storage, config, settings.clone())).await??)
     };
     try_join_all(('a'..).take(count.into()).map(start)).await
 }

@@ -1,11 +1,12 @@
 //! Nodes in this process. They share one store and one clock, and each has its own faults.
 
 use super::{ADMIN_KEY, Api};
-use kupon::{Server, listen};
-use kupon_actors::{Clock, Node, Secret, Settings, StartError, Storage};
+use kupon::{App, Server, Settings, listen};
+use kupon_actors::{Clock, Secret, StartError, Storage};
 use kupon_cluster::{Config, Peering, ShardId};
 use kupon_store::faulty::{self, Faults};
-use kupon_store::{KeyRange, Store, Transaction, Urgency, testing, tuple::TuplePack, tuple::pack};
+use kupon_store::tuple::{TuplePack, pack};
+use kupon_store::{KeyRange, Store, Transaction, Urgency, testing};
 use std::{ops::Deref, sync::Arc};
 use tempfile::TempDir;
 
@@ -56,7 +57,8 @@ impl Deployment {
     pub fn new() -> Self {
         _ = rlimit::increase_nofile_limit(1 << 16);
         let folder = Arc::new(tempfile::tempdir().unwrap());
-        let settings = Settings { admin_key: Some(Secret(ADMIN_KEY.into())), ..Settings::default() };
+        let core = kupon_actors::Settings { admin_key: Some(Secret(ADMIN_KEY.into())), ..Default::default() };
+        let settings = Settings { core, ..Settings::default() };
         let archive = testing::fresh_archive(folder.path());
         let (faulty_archive, archive_faults) = faulty::wrap(&archive, 1);
         Self { store: testing::fresh_store(folder.path()), archive, archive_faults, faulty_archive, settings, folder }
@@ -101,16 +103,16 @@ impl Deployment {
         let (live, faults) = faulty::wrap(&self.store, config.name.bytes().map(u64::from).sum());
         let storage =
             Storage { live, archive: self.faulty_archive.clone(), derived_folder: self.derived_folder(&config.name) };
-        let node = Node::start(storage, config, self.settings.clone()).await?;
+        let node = App::start(storage, config, self.settings.clone()).await?;
         let server = Server::start(node, listen(([127, 0, 0, 1], 0).into()).unwrap()).unwrap();
         let api = Api::new(format!("http://{}", server.address));
-        Ok(TestNode { server, faults, clock: self.settings.clock.clone(), api, _folder: self.folder.clone() })
+        Ok(TestNode { server, faults, clock: self.settings.core.clock.clone(), api, _folder: self.folder.clone() })
     }
 }
 
 impl TestNode {
     pub fn shard_of(&self, key: &str) -> ShardId {
-        self.server.node.cluster.shard_of(key)
+        self.server.app.cluster.shard_of(key)
     }
 
     pub fn wallet_key(&self, user: &str) -> Vec<u8> {
@@ -121,7 +123,7 @@ impl TestNode {
     pub async fn resident(&self, prefix: &str) -> String {
         let status = self.get("/v1/cluster").await.body;
         let is_here =
-            |id: &String| status["shards"][self.shard_of(id).index()]["node"] == self.server.node.cluster.name();
+            |id: &String| status["shards"][self.shard_of(id).index()]["node"] == self.server.app.cluster.name();
         (0..1_000).map(|number| format!("{prefix}{number}")).find(is_here).unwrap()
     }
 }

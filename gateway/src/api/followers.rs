@@ -1,0 +1,44 @@
+//! The followers that the logs wait for, and the operator's way out when one never comes back.
+
+use super::Result;
+use crate::{http::body::NoBody, http::input::Ids, http::paging::Page, wiring::App};
+use axum::{Json, extract::State, http::StatusCode};
+use kupon_actors::{Conflict, Error};
+use serde::{Deserialize, Serialize};
+use utoipa::ToSchema;
+
+#[derive(Serialize, Deserialize, ToSchema)]
+#[schema(as = Follower)]
+pub struct FollowerReply {
+    pub name: String,
+    /// The age of the first entry that it has not read.
+    pub lag_ms: u64,
+}
+
+/// The followers that run once for the whole cluster. A log keeps all that one of them has yet to read.
+#[utoipa::path(
+    get, path = "/v1/cluster/followers", tag = "operations",
+    responses((status = 200, description = "All of them", body = Page<FollowerReply>)),
+)]
+pub async fn list_followers(State(app): State<App>) -> Result<Json<Page<FollowerReply>>> {
+    let followers = app.followers.shared(app.clock.now().millis()).await?.into_iter();
+    let items = followers.map(|it| FollowerReply { name: it.name, lag_ms: it.lag.as_millis() as u64 }).collect();
+    Ok(Json(Page { items, next: None }))
+}
+
+/// Gives up for good every event that the follower has not read, so that its log can be trimmed.
+#[utoipa::path(
+    post, path = "/v1/cluster/followers/{name}/skip", tag = "operations", params(("name" = String, Path)),
+    responses((status = 204, description = "If it still runs, it goes on with new events")),
+)]
+pub async fn skip_follower(State(app): State<App>, Ids([name]): Ids<1>, _: NoBody) -> Result<StatusCode> {
+    let follower = app.followers.shared(app.clock.now().millis()).await?.into_iter().find(|it| it.name == *name);
+    let follower = follower.ok_or_else(|| Error::NotFound(format!("no log waits for a follower {name:?}")))?;
+    if !follower.can_skip {
+        let problem = format!("the log of {name:?} is never trimmed, so skipping would free nothing");
+        return Err(Error::Conflict(Conflict::NotSkippable, problem).into());
+    }
+    app.followers.skip(&follower).await?;
+    tracing::warn!(follower = %name, lag = ?follower.lag, "an operator has skipped its events");
+    Ok(StatusCode::NO_CONTENT)
+}
