@@ -2,7 +2,6 @@
 
 mod api;
 pub mod cli;
-mod console;
 mod http;
 #[cfg(feature = "kafka")]
 mod kafka;

@@ -185,12 +185,13 @@ pub fn router(node: Node, leaving: CancellationToken, is_demo: bool) -> Router {
         operations(item).map(|(method, operation)| (method, path.clone(), takes_query(operation)))
     });
     let document = bytes::Bytes::from(openapi().to_json().unwrap_or_default());
+    let no_such_file = || Problem::new(StatusCode::NOT_FOUND, "not_found", "the console has no such file");
     keyed
         .route_layer(middleware::from_fn_with_state(Guard::new(node.clone(), routes), guard::check))
         .route("/healthz", get(health::health))
         .route("/readyz", get(move |node| health::readiness(node, leaving.is_cancelled())))
         .route("/openapi.json", get(async || ([(axum::http::header::CONTENT_TYPE, "application/json")], document)))
-        .merge(crate::console::routes(is_demo))
+        .merge(kupon_console::routes(is_demo, no_such_file))
         .method_not_allowed_fallback(async || guard::method_not_allowed())
         .fallback(async || {
             Problem::new(StatusCode::NOT_FOUND, "not_found", "there is no such route; see /openapi.json")

@@ -1,4 +1,4 @@
-//! What the server does for the console. The pages themselves are driven in a browser, from `browser/tests`.
+//! What the server does for the console. The pages themselves are driven in a browser, from `console/tests`.
 
 use crate::harness::*;
 use serde_json::{Value, json};

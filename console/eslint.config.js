@@ -9,5 +9,5 @@ export default [
     rules: { eqeqeq: "error", "prefer-const": ["error", { destructuring: "all" }] },
     languageOptions: { globals: globals.browser },
   },
-  { files: ["browser/**", "examples/**"], languageOptions: { globals: globals.node } },
+  { files: ["console/tests/**", "examples/**"], languageOptions: { globals: globals.node } },
 ];

@@ -2,7 +2,6 @@
 //!
 //! No cookie is set, so another site has nothing to forge a request with.
 
-use crate::http::problem::Problem;
 use axum::extract::Path;
 use axum::http::{HeaderMap, HeaderName, StatusCode, header};
 use axum::response::{IntoResponse, Redirect, Response};
@@ -24,18 +23,23 @@ const SAFEGUARDS: [(HeaderName, &str); 4] = [
 ];
 
 #[derive(rust_embed::Embed)]
-#[folder = "console"]
+#[folder = "web"]
 struct Files;
 
-pub fn routes<S: Clone + Send + Sync + 'static>(is_demo: bool) -> Router<S> {
+/// The caller supplies `not_found`, so that a missing file is refused like any other request.
+pub fn routes<S: Clone + Send + Sync + 'static, E: IntoResponse + 'static>(
+    is_demo: bool,
+    not_found: fn() -> E,
+) -> Router<S> {
+    let serve = move |path: &str, headers| file(path, &headers, is_demo).ok_or_else(not_found);
     // Relative, for a proxy that serves Kupon under a path.
     let enter = get(async || Redirect::temporary("console/"));
     Router::new()
         .route("/", enter.clone())
         .route("/console", enter)
-        .route("/console/", get(async move |headers| file("index.html", &headers, is_demo)))
+        .route("/console/", get(async move |headers| serve("index.html", headers)))
         .route("/console/setup.json", get(async move || (SAFEGUARDS, Json(setup(is_demo)))))
-        .route("/console/{*path}", get(async move |Path(path): Path<String>, headers| file(&path, &headers, is_demo)))
+        .route("/console/{*path}", get(async move |Path(path): Path<String>, headers| serve(&path, headers)))
 }
 
 /// A browser's own idea of a currency's decimals differs from ISO 4217 for some.
@@ -46,14 +50,12 @@ fn setup(is_demo: bool) -> Value {
     json!({"version": env!("CARGO_PKG_VERSION"), "demo": is_demo, "decimals": decimals, "events": events})
 }
 
-fn file(path: &str, headers: &HeaderMap, is_demo: bool) -> Response {
-    let Some(file) = Files::get(path).filter(|_| is_demo || !path.starts_with(DEMO_FOLDER)) else {
-        return Problem::new(StatusCode::NOT_FOUND, "not_found", "the console has no such file").into_response();
-    };
+fn file(path: &str, headers: &HeaderMap, is_demo: bool) -> Option<Response> {
+    let file = Files::get(path).filter(|_| is_demo || !path.starts_with(DEMO_FOLDER))?;
     let tag = format!("\"{}\"", URL_SAFE_NO_PAD.encode(file.metadata.sha256_hash()));
     if headers.get(header::IF_NONE_MATCH).is_some_and(|known| *known == tag) {
-        return (StatusCode::NOT_MODIFIED, SAFEGUARDS, [(header::ETAG, tag)]).into_response();
+        return Some((StatusCode::NOT_MODIFIED, SAFEGUARDS, [(header::ETAG, tag)]).into_response());
     }
     let kind = format!("{}; charset=utf-8", file.metadata.mimetype());
-    (SAFEGUARDS, [(header::ETAG, tag), (header::CONTENT_TYPE, kind)], file.data).into_response()
+    Some((SAFEGUARDS, [(header::ETAG, tag), (header::CONTENT_TYPE, kind)], file.data).into_response())
 }

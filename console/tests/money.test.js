@@ -1,6 +1,6 @@
 import assert from "node:assert/strict";
 import { test } from "node:test";
-import { majorUnits, minorUnits } from "../../gateway/console/ui/money.js";
+import { majorUnits, minorUnits } from "../web/ui/money.js";
 
 test("an amount is read as people type it", () => {
   for (const text of ["1299.9", " 1299,90 ", "1,299.90", "1.299,9", "1\u00a0299,90", "1'299.90", "1299.900"])

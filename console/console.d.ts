@@ -1,7 +1,7 @@
 // The types that the console's JSDoc comments use. Those of the API come from docs/openapi.json.
 
 import type { components, paths } from "./generated/api.js";
-import type { ICONS } from "../gateway/console/ui/icons.js";
+import type { ICONS } from "./web/ui/icons.js";
 
 type Success<Responses> = Responses[Extract<keyof Responses, 200 | 201 | 202 | 204>];
 type Json<Response> = Response extends { content: { "application/json": infer Body } } ? Body : undefined;
