@@ -45,7 +45,6 @@ pub struct CollectableQuery {
     /// Those that list this product.
     product: Option<Id>,
     /// Those that this seller funds.
-    #[serde(alias = "seller_id")]
     seller: Option<Id>,
     /// `true` gives the Mega Coupons.
     featured: Option<bool>,

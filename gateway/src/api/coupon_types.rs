@@ -36,7 +36,6 @@ struct TypeSummary {
 #[serde(deny_unknown_fields)]
 #[into_params(parameter_in = Query)]
 pub struct TypeQuery {
-    #[serde(alias = "seller")]
     seller_id: Option<Id>,
     #[param(inline)]
     status: Option<TypeStatus>,

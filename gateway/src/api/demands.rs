@@ -50,7 +50,6 @@ fn reply((demand, terms): (Demand, DemandTerms), written: Written) -> Response {
 #[serde(deny_unknown_fields)]
 #[into_params(parameter_in = Query)]
 pub struct DemandQuery {
-    #[serde(alias = "seller")]
     seller_id: Option<Id>,
     /// `requested` gives CRM's queue.
     #[param(inline)]

@@ -51,7 +51,6 @@ pub struct GroupReply {
 #[serde(deny_unknown_fields)]
 #[into_params(parameter_in = Query)]
 pub struct GroupQuery {
-    #[serde(alias = "seller")]
     seller_id: Option<Id>,
     #[param(inline)]
     status: Option<GroupStatus>,

@@ -93,7 +93,6 @@ pub fn first_errors(errors: Vec<RowError>) -> Vec<RowErrorReply> {
 #[serde(deny_unknown_fields)]
 #[into_params(parameter_in = Query)]
 pub struct JobQuery {
-    #[serde(alias = "seller")]
     seller_id: Option<Id>,
     status: Option<JobStatus>,
     limit: Option<usize>,

@@ -27,7 +27,6 @@ pub struct StatisticsQuery {
     #[param(inline)]
     by: Option<Grouping>,
     r#type: Option<Id>,
-    #[serde(alias = "seller")]
     seller_id: Option<Id>,
     /// A date in UTC, inclusive.
     from: Option<String>,
