@@ -1,5 +1,6 @@
 //! CSV rows. Only free text may hold a line break, so a stray quote costs one row instead of
-//! swallowing the rest of the file.
+//! swallowing the rest of the file. That takes `csv_core`: `csv::Reader` reads on to the closing quote, without a
+//! limit on the row's size, and does not report a quote that is never closed.
 
 use super::columns::{Cell, Column};
 use csv_core::{ReadRecordResult, Reader, ReaderBuilder};

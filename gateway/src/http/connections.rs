@@ -1,7 +1,7 @@
 //! Accepts connections, up to a limit, and speaks HTTP/1.1 or HTTP/2 on each.
 
 use super::problem::Problem;
-use super::slow::{Activity, Paced, Watched};
+use super::slow::{Activity, Paced};
 use axum::http::{StatusCode, header};
 use axum::{Router, extract::Request, response::IntoResponse};
 use futures::FutureExt;
@@ -124,7 +124,7 @@ async fn speak(
     closing: CancellationToken,
 ) {
     let activity = Arc::<Activity>::default();
-    let (stream, requests) = (TokioIo::new(Watched(stream, activity.clone())), activity.clone());
+    let (stream, requests) = (TokioIo::new(activity.clone().count_writes(stream)), activity.clone());
     let service = hyper::service::service_fn(move |request: hyper::Request<_>| {
         let answering = requests.begin_request();
         router.clone().call(request.map(|body| Paced::new(body, client_timeout))).inspect(move |_| drop(answering))

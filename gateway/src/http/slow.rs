@@ -1,15 +1,18 @@
 //! Notices clients that hold on to a connection without getting anywhere.
+//!
+//! hyper times only the head of an HTTP/1 request: not the wait for a first byte, an idle HTTP/2 connection, or a reply
+//! that is not read. tower-http's body timeouts either let a trickle run forever or cut off a large upload.
 
 use bytes::Bytes;
 use hyper::body::{Body, Frame, Incoming, SizeHint};
-use std::io;
 use std::pin::Pin;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 use std::task::{Context, Poll, ready};
 use std::time::Duration;
-use tokio::io::{AsyncRead, AsyncWrite, ReadBuf};
+use tokio::io::AsyncWrite;
 use tokio::time::{Instant, Sleep, sleep};
+use tokio_util::io::InspectWriter;
 
 /// In timeouts. A proxy in front must give up an idle connection sooner, or its next request may meet a closed one.
 const IDLE_FACTOR: u32 = 4;
@@ -38,6 +41,10 @@ impl Activity {
         Answering(self.clone())
     }
 
+    pub fn count_writes<S: AsyncWrite>(self: Arc<Self>, stream: S) -> InspectWriter<S, impl FnMut(&[u8])> {
+        InspectWriter::new(stream, move |_: &[u8]| _ = self.writes.fetch_add(1, Relaxed))
+    }
+
     /// Returns once the client has sent no first request in time, or later neither sends one nor reads its reply.
     pub async fn stall(&self, timeout: Duration) {
         let look = || [&self.requests, &self.answers, &self.writes].map(|count| count.load(Relaxed));
@@ -50,31 +57,6 @@ impl Activity {
                 break;
             }
         }
-    }
-}
-
-/// A stream that counts its writes.
-pub struct Watched<S>(pub S, pub Arc<Activity>);
-
-impl<S: AsyncRead + Unpin> AsyncRead for Watched<S> {
-    fn poll_read(mut self: Pin<&mut Self>, context: &mut Context, buffer: &mut ReadBuf) -> Poll<io::Result<()>> {
-        Pin::new(&mut self.0).poll_read(context, buffer)
-    }
-}
-
-impl<S: AsyncWrite + Unpin> AsyncWrite for Watched<S> {
-    fn poll_write(mut self: Pin<&mut Self>, context: &mut Context, bytes: &[u8]) -> Poll<io::Result<usize>> {
-        let written = ready!(Pin::new(&mut self.0).poll_write(context, bytes));
-        self.1.writes.fetch_add(1, Relaxed);
-        Poll::Ready(written)
-    }
-
-    fn poll_flush(mut self: Pin<&mut Self>, context: &mut Context) -> Poll<io::Result<()>> {
-        Pin::new(&mut self.0).poll_flush(context)
-    }
-
-    fn poll_shutdown(mut self: Pin<&mut Self>, context: &mut Context) -> Poll<io::Result<()>> {
-        Pin::new(&mut self.0).poll_shutdown(context)
     }
 }
 
