@@ -182,14 +182,8 @@ async fn the_audit_notices_a_lost_order_a_coupon_used_twice_and_a_short_ledger()
 }
 
 #[tokio::test]
+#[ignore = "needs Redis and PostgreSQL"]
 async fn the_baselines_give_kupons_answers_and_every_target_is_judged() {
-    let has_redis = Command::new("redis-server").arg("--version").output().await.is_ok();
-    if !has_redis
-        || loadtest::compare::debian_postgres().is_none()
-        || !Path::new(LOADTEST).with_file_name("kupon").exists()
-    {
-        return testing::say_skipped("the test of `loadtest compare`", "it needs Redis, PostgreSQL and --workspace");
-    }
     let folder = tempfile::tempdir().unwrap();
     let (succeeded, printed) =
         loadtest(folder.path(), "", "compare --coupons 8k --rounds 1 --duration 20ms --json out.json").await;
@@ -256,9 +250,7 @@ async fn triggers_and_deliveries_are_timed_and_a_recomputation_notices_a_strange
 
 #[tokio::test(flavor = "multi_thread")]
 async fn a_soak_places_its_orders_and_samples_the_node() {
-    if !Path::new(LOADTEST).with_file_name("kupon").exists() {
-        return testing::say_skipped("the test of `loadtest soak`", "it needs --workspace");
-    }
+    assert!(Path::new(LOADTEST).with_file_name("kupon").exists(), "this test needs --workspace");
     let folder = tempfile::tempdir().unwrap();
     // So short a run cannot level off, so its verdict means nothing.
     let (_, printed) = loadtest(folder.path(), "", "soak --duration 1s --round 100ms --rate 100").await;

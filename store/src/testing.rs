@@ -8,11 +8,9 @@ pub const CLUSTER_FILE_VARIABLE: &str = "KUPON_TEST_FDB";
 /// When set, the FoundationDB client injects its own faults.
 pub const BUGGIFY_VARIABLE: &str = "KUPON_TEST_BUGGIFY";
 
-pub const NO_CLUSTER_FILE: &str = "it needs FoundationDB, and KUPON_TEST_FDB names no cluster file";
-
-/// Goes straight to stderr, which the test harness does not capture.
-pub fn say_skipped(test: &str, reason: &str) {
-    _ = std::io::Write::write_all(&mut std::io::stderr(), format!("skipped {test}: {reason}\n").as_bytes());
+/// For a test that runs only on FoundationDB. Such a test is `#[ignore]`d, and fails if it is asked for without one.
+pub fn cluster_file() -> String {
+    std::env::var(CLUSTER_FILE_VARIABLE).expect("KUPON_TEST_FDB names a cluster file")
 }
 
 /// An empty store: on FoundationDB if a cluster file is named, else embedded in `folder`.

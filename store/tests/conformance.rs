@@ -1,5 +1,5 @@
-//! The rules that every store obeys. Each runs on the embedded store, and on FoundationDB when
-//! `KUPON_TEST_FDB` names a cluster file.
+//! The rules that every store obeys. Each runs on the embedded store and, with `--include-ignored`, on the
+//! FoundationDB whose cluster file `KUPON_TEST_FDB` names.
 
 use bytes::Bytes;
 use futures::FutureExt;
@@ -25,6 +25,7 @@ macro_rules! on_every_store {
             use super::Runs::*;
 
             $(#[tokio::test]
+            #[ignore = "needs FoundationDB"]
             async fn $rule() {
                 super::on_foundationdb(stringify!($rule), $runs, super::$rule).await;
             })*
@@ -60,9 +61,7 @@ enum Runs {
 async fn on_foundationdb(name: &str, runs: Runs, rule: impl AsyncFn(Store)) {
     let may_be_disturbed = runs == Runs::UntilUndisturbed && std::env::var_os(testing::BUGGIFY_VARIABLE).is_some();
     for _ in 0..if may_be_disturbed { 30 } else { 1 } {
-        let Some(store) = testing::fresh_fdb_store() else {
-            return testing::say_skipped(name, testing::NO_CLUSTER_FILE);
-        };
+        let store = testing::fresh_fdb_store().expect("KUPON_TEST_FDB names a cluster file");
         if AssertUnwindSafe(rule(store)).catch_unwind().await.is_ok() {
             return;
         }

@@ -64,10 +64,9 @@ async fn a_restored_node_has_everything_and_goes_on() {
 }
 
 #[tokio::test]
+#[ignore = "needs FoundationDB"]
 async fn a_backup_of_an_embedded_node_restores_into_foundationdb() {
-    let Ok(cluster_file) = std::env::var(kupon_store::testing::CLUSTER_FILE_VARIABLE) else {
-        return kupon_store::testing::say_skipped("restoring into FoundationDB", kupon_store::testing::NO_CLUSTER_FILE);
-    };
+    let cluster_file = kupon_store::testing::cluster_file();
     let (folder, namespace) = (tempfile::tempdir().unwrap(), format!("kupon-test-{:x}", rand::random::<u64>()));
     let (first, flags) = (back_up_a_shop(folder.path()).await, ["--fdb", &cluster_file, "--fdb-namespace", &namespace]);
     assert_eq!(restore(&folder.path().join("backup"), &flags).await, (true, String::new()));

@@ -3,7 +3,6 @@
 use crate::harness::*;
 use crate::races::{ledger_total, rush};
 use futures::{StreamExt, stream};
-use kupon_store::testing::{self, say_skipped};
 use kupon_store::{Priority, tuple::pack};
 use nix::sys::signal::Signal::{SIGKILL, SIGTERM};
 use serde_json::json;
@@ -173,10 +172,9 @@ async fn a_missing_or_malformed_cluster_file_is_named() {
 }
 
 #[tokio::test]
+#[ignore = "needs FoundationDB"]
 async fn processes_on_foundationdb_form_one_cluster() {
-    let Ok(cluster_file) = std::env::var(testing::CLUSTER_FILE_VARIABLE) else {
-        return say_skipped("the test of a cluster of processes", testing::NO_CLUSTER_FILE);
-    };
+    let cluster_file = kupon_store::testing::cluster_file();
     let data = tempfile::tempdir().unwrap();
     let start = async |name: &str| {
         let mut command = Process::serve_command(&data.path().join(name));
@@ -198,19 +196,14 @@ async fn processes_on_foundationdb_form_one_cluster() {
 
 /// Mounts a small disk that only the server sees; its files are reached through `/proc`.
 #[tokio::test]
+#[ignore = "needs user namespaces"]
 async fn a_disk_that_really_fills_refuses_writes_until_space_is_freed() {
     let data = tempfile::tempdir().unwrap();
-    let on_small_disk = |then: &str| {
-        let mut command = tokio::process::Command::new("unshare");
-        let script = format!("mount -t tmpfs -o size=16m tmpfs \"$KUPON_DATA\" && exec {then}");
-        command.args(["--map-root-user", "--mount", "sh", "-c", &script, env!("CARGO_BIN_EXE_kupon")]);
-        command.env("KUPON_DATA", data.path()).env("KUPON_KEY", ADMIN_KEY).kill_on_drop(true);
-        command
-    };
-    if !on_small_disk("true").output().await.is_ok_and(|output| output.status.success()) {
-        return say_skipped("the test on a disk that really fills", "this machine allows no private tmpfs");
-    }
-    let server = Process::start(&mut on_small_disk("\"$0\" serve --listen 127.0.0.1:0")).await;
+    let script = r#"mount -t tmpfs -o size=16m tmpfs "$KUPON_DATA" && exec "$0" serve --listen 127.0.0.1:0"#;
+    let mut command = tokio::process::Command::new("unshare");
+    command.args(["--map-root-user", "--mount", "sh", "-c", script, env!("CARGO_BIN_EXE_kupon")]);
+    let server =
+        Process::start(command.env("KUPON_DATA", data.path()).env("KUPON_KEY", ADMIN_KEY).kill_on_drop(true)).await;
     server.campaign("c", json!({}), &["u"]).await;
     let filler = Path::new(&format!("/proc/{}/root{}", server.id(), data.path().display())).join("filler");
     assert!(std::fs::write(&filler, vec![1; 17 << 20]).is_err());
