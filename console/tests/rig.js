@@ -15,7 +15,7 @@ const TARGET = join(import.meta.dirname, "../../target");
 const BINARY = process.env.KUPON_BINARY ?? join(TARGET, "debug/kupon");
 const ADMIN_KEY = "browser-test-key";
 /** Only a test that is failing waits this long. */
-const PATIENCE = 45_000;
+const TIMEOUT = 45_000;
 const QUIET_FLAGS = [
   "--disable-gpu",
   "--disable-quic",
@@ -78,7 +78,7 @@ export async function start(command) {
       baseURL: `${url}/console/`,
       ...options,
     });
-    context.setDefaultTimeout(PATIENCE);
+    context.setDefaultTimeout(TIMEOUT);
     const page = await context.newPage();
     page.on("pageerror", (error) => faults.push(error.stack));
     // The browser logs a refused request, and a breach of the content security policy, as errors.
@@ -172,5 +172,5 @@ export async function refusedAt(control, message) {
 
 export async function eventually(holds) {
   for (const started = Date.now(); !(await holds()); await setTimeout(100))
-    assert.ok(Date.now() - started < PATIENCE, `never: ${holds}`);
+    assert.ok(Date.now() - started < TIMEOUT, `never: ${holds}`);
 }

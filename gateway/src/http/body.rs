@@ -15,7 +15,7 @@ use tokio::time::timeout;
 
 /// Bodies up to this size are outside the budget, and are parsed on the async threads.
 const SMALL_BYTES: usize = 64 << 10;
-const DISCARD_PATIENCE: Duration = Duration::from_secs(3);
+const DISCARD_TIMEOUT: Duration = Duration::from_secs(3);
 
 static LARGE_BODY_BYTES: Semaphore = Semaphore::const_new(256 << 20);
 static HEAVY_WORK: Semaphore = Semaphore::const_new(4);
@@ -120,6 +120,6 @@ pub fn discard(mut body: Body) {
     // A small body has most often arrived with its head, and needs no task.
     _ = body.frame().now_or_never();
     if !body.is_end_stream() {
-        tokio::spawn(timeout(DISCARD_PATIENCE, async move { while let Some(Ok(_)) = body.frame().await {} }));
+        tokio::spawn(timeout(DISCARD_TIMEOUT, async move { while let Some(Ok(_)) = body.frame().await {} }));
     }
 }

@@ -23,7 +23,7 @@ const KEEPALIVE: TcpKeepalive =
 const BACKLOG: u32 = 4_096;
 /// Past the limit, so many at a time are told why. The rest are closed without a word.
 const REFUSALS_AT_ONCE: usize = 1_024;
-const REFUSAL_PATIENCE: Duration = Duration::from_secs(2);
+const REFUSAL_TIMEOUT: Duration = Duration::from_secs(2);
 /// For a failed accept, which most often means that no file can be opened.
 const ACCEPT_PAUSE: Duration = Duration::from_millis(50);
 
@@ -81,7 +81,7 @@ pub async fn serve(listener: TcpListener, router: Router, policy: Policy, closin
         metrics::counter!("kupon_http_connections_refused_total").increment(1);
         if let Ok(permit) = refusing.clone().try_acquire_owned() {
             let refusal =
-                timeout(REFUSAL_PATIENCE, converse(stream, refuser.clone(), policy.clone(), closing.child_token()));
+                timeout(REFUSAL_TIMEOUT, converse(stream, refuser.clone(), policy.clone(), closing.child_token()));
             tokio::spawn(async move { (refusal.await, drop(permit)) });
         }
     }

@@ -10,15 +10,15 @@ use std::sync::LazyLock;
 use tokio::runtime::Handle;
 
 /// Connections with a request that no thread has got to: some tens of milliseconds of work.
-const BACKLOG_A_THREAD_MAX: usize = 512;
+const BACKLOG_PER_THREAD_MAX: usize = 512;
 
 // A refusal costs half as much as a basket, so a node that refused all that it cannot serve would
 // serve nothing. Each request that is served earns a part of one; the rest wait on their connections.
-const CREDIT_A_REFUSAL: u32 = 8;
-const CREDIT_A_BASKET: u32 = 1;
-const CREDIT_AN_ORDER: u32 = 2;
+const CREDIT_PER_REFUSAL: u32 = 8;
+const CREDIT_PER_BASKET: u32 = 1;
+const CREDIT_PER_ORDER: u32 = 2;
 /// Orders are refused only once so much has gone unspent, which shows that there are no baskets to refuse.
-const CREDIT_BEFORE_ORDERS: u32 = 16 * CREDIT_A_REFUSAL;
+const CREDIT_BEFORE_ORDERS: u32 = 16 * CREDIT_PER_REFUSAL;
 
 #[derive(Clone, Copy)]
 pub enum Sheddable {
@@ -59,18 +59,18 @@ impl Sheddable {
 
     fn spends(self, credit: &mut u32) -> bool {
         let (needs, earns) = match self {
-            Self::Basket => (CREDIT_A_REFUSAL, CREDIT_A_BASKET),
-            Self::Order => (CREDIT_BEFORE_ORDERS, CREDIT_AN_ORDER),
+            Self::Basket => (CREDIT_PER_REFUSAL, CREDIT_PER_BASKET),
+            Self::Order => (CREDIT_BEFORE_ORDERS, CREDIT_PER_ORDER),
         };
         let spends = *credit >= needs;
-        *credit = if spends { *credit - CREDIT_A_REFUSAL } else { *credit + earns };
+        *credit = if spends { *credit - CREDIT_PER_REFUSAL } else { *credit + earns };
         spends
     }
 }
 
 fn is_behind() -> bool {
     let runtime = Handle::current().metrics();
-    runtime.global_queue_depth() > BACKLOG_A_THREAD_MAX * runtime.num_workers()
+    runtime.global_queue_depth() > BACKLOG_PER_THREAD_MAX * runtime.num_workers()
 }
 
 /// Written once, since most of an overloaded node's replies are this one.

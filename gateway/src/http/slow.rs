@@ -16,7 +16,7 @@ use tokio_util::io::InspectWriter;
 
 /// In timeouts. A proxy in front must give up an idle connection sooner, or its next request may meet a closed one.
 const IDLE_FACTOR: u32 = 4;
-const BODY_BYTES_A_SECOND_MIN: u32 = 10_000;
+const BODY_BYTES_PER_SECOND_MIN: u32 = 10_000;
 
 /// Of one connection.
 #[derive(Default)]
@@ -83,12 +83,12 @@ impl Body for Paced {
         let Poll::Ready(frame) = Pin::new(body).poll_frame(context) else {
             ready!(waiting.get_or_insert_with(|| Box::pin(sleep(*allowance))).as_mut().poll(context));
             let problem =
-                format!("it stalled for {timeout:?}, or came at under {BODY_BYTES_A_SECOND_MIN} bytes a second");
+                format!("it stalled for {timeout:?}, or came at under {BODY_BYTES_PER_SECOND_MIN} bytes a second");
             return Poll::Ready(Some(Err(problem.into())));
         };
         let left = waiting.take().map_or(*allowance, |sleep| sleep.deadline().duration_since(Instant::now()));
         let bytes = frame.iter().flatten().filter_map(Frame::data_ref).map(Bytes::len).sum::<usize>();
-        *allowance = (left + Duration::from_secs(bytes as u64) / BODY_BYTES_A_SECOND_MIN).min(*timeout);
+        *allowance = (left + Duration::from_secs(bytes as u64) / BODY_BYTES_PER_SECOND_MIN).min(*timeout);
         Poll::Ready(frame.map(|frame| Ok(frame?)))
     }
 

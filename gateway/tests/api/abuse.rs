@@ -57,7 +57,7 @@ async fn a_client_that_stalls_or_trickles_loses_its_connection() {
             }
         };
         tokio::select! {
-            closed = tokio::time::timeout(PATIENCE, from.read_to_end(&mut reply)) => assert!(closed.is_ok(), "{start}"),
+            closed = tokio::time::timeout(TIMEOUT, from.read_to_end(&mut reply)) => assert!(closed.is_ok(), "{start}"),
             () = dripping => {}
         }
         assert!(String::from_utf8_lossy(&reply).contains(answer), "{start}");

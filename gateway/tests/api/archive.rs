@@ -219,7 +219,7 @@ async fn an_archive_that_has_lost_coupons_is_not_taken_for_a_shorter_one() {
         transaction.clear_range(KeyRange::under(&("parcel", "u")).after(&pack(&("parcel", "u", later.0))));
         Ok(())
     };
-    deployment.archive.transact(Urgency::within(PATIENCE), lose).await.unwrap();
+    deployment.archive.transact(Urgency::within(TIMEOUT), lose).await.unwrap();
     eventually("it refuses", async || {
         node.once().get("/v1/users/u/coupons?status=archived").await.body["code"] == "wrong_archive"
     })

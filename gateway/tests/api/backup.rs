@@ -119,7 +119,7 @@ async fn no_node_starts_on_half_a_restore_and_another_restore_mends_it() {
         transaction.save(pack(&("restoring",)), &taken_at);
         Ok(())
     };
-    deployment.store.transact(Urgency::within(PATIENCE), mark).await.unwrap();
+    deployment.store.transact(Urgency::within(TIMEOUT), mark).await.unwrap();
     backup::restore(&whole[..], &stores).await.unwrap();
     assert_same_shop(&first, &start().await.unwrap()).await;
 }

@@ -240,6 +240,6 @@ async fn statistics_say_when_events_were_lost() {
     };
     node.clock.advance(2 * DAY);
     eventually("the log is trimmed", async || deployment.count(&("log", "events", "entries")).await == 0).await;
-    deployment.store.transact(kupon_store::Urgency::within(PATIENCE), forget).await.unwrap();
+    deployment.store.transact(kupon_store::Urgency::within(TIMEOUT), forget).await.unwrap();
     eventually("it says so", async || node.get("/v1/statistics").await.body["complete_from"].is_string()).await;
 }

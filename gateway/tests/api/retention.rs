@@ -26,7 +26,7 @@ async fn every_record_that_is_not_kept_for_good_goes() {
     let (kept, mut left) = (BTreeSet::from_iter(KEPT.split_whitespace().map(String::from)), BTreeSet::new());
     for _ in 0..60 {
         node.clock.advance(DAY * 3_660);
-        tokio::time::sleep(PATIENCE / 90).await;
+        tokio::time::sleep(TIMEOUT / 90).await;
         let pairs = [all_pairs(&deployment.store).await, all_pairs(&deployment.archive).await].concat();
         let names = pairs.iter().map(|(key, _)| key[1..].split(|byte| *byte == 0).next().unwrap());
         left = names.map(|name| String::from_utf8_lossy(name).into_owned()).collect();

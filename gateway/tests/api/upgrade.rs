@@ -99,7 +99,7 @@ async fn no_node_migrates_a_store_while_one_of_the_earlier_release_runs() {
         transaction.save(pack(&("format",)), &2_u32);
         Ok(())
     };
-    deployment.store.transact(Urgency::within(PATIENCE), stamp).await.unwrap();
+    deployment.store.transact(Urgency::within(TIMEOUT), stamp).await.unwrap();
     let refusal = deployment.start(Deployment::member("later")).await.err().unwrap().to_string();
     assert!(refusal.contains("first stop the nodes of the earlier release: earlier"), "{refusal}");
     earlier.server.halt().await;

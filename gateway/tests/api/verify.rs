@@ -22,7 +22,7 @@ async fn each_mismatch_is_named_and_the_command_fails() {
         transaction.clear(node.wallet_key("no-wallet"));
         async { Ok(()) }
     };
-    deployment.store.transact(Urgency::within(PATIENCE), lose).await.unwrap();
+    deployment.store.transact(Urgency::within(TIMEOUT), lose).await.unwrap();
     let output = run().await;
     let expected = r#"wallet "no-wallet": an order has a used coupon of "t" that the wallet lacks
 group "g": it has 3 used, 0 held and 3000 spent, but its orders make 2, 0 and 2000

@@ -23,14 +23,15 @@ use std::time::{Duration, Instant};
 
 pub const ADMIN_KEY: &str = "test-admin-key";
 /// Only a test that is failing waits this long.
-pub const PATIENCE: Duration = Duration::from_secs(90);
+pub const TIMEOUT: Duration = Duration::from_secs(90);
+const PATIENCE: Duration = TIMEOUT;
 
 pub const DAY: Duration = Duration::from_secs(24 * 3_600);
 
 pub async fn eventually(what: &str, mut holds: impl AsyncFnMut() -> bool) {
     let started = Instant::now();
     while !holds().await {
-        assert!(started.elapsed() < PATIENCE, "never happened: {what}");
+        assert!(started.elapsed() < TIMEOUT, "never happened: {what}");
         tokio::time::sleep(Duration::from_millis(25)).await;
     }
 }

@@ -44,12 +44,12 @@ pub async fn single_node() -> TestNode {
 pub async fn keys_under(store: &Store, prefix: &impl TuplePack) -> usize {
     let range = &KeyRange::under(prefix);
     let scan = |transaction: Transaction| async move { transaction.scan(range.clone()).await };
-    store.transact(Urgency::within(super::PATIENCE), scan).await.unwrap().len()
+    store.transact(Urgency::within(super::TIMEOUT), scan).await.unwrap().len()
 }
 
 pub async fn all_pairs(store: &Store) -> Vec<(Vec<u8>, bytes::Bytes)> {
     let scan = |transaction: Transaction| async move { transaction.scan(KeyRange::all()).await };
-    store.transact(Urgency::within(super::PATIENCE), scan).await.unwrap()
+    store.transact(Urgency::within(super::TIMEOUT), scan).await.unwrap()
 }
 
 impl Deployment {

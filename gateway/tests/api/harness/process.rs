@@ -1,6 +1,6 @@
 //! The real binary.
 
-use super::{ADMIN_KEY, Api, PATIENCE};
+use super::{ADMIN_KEY, Api, TIMEOUT};
 use nix::{sys::signal, unistd::Pid};
 use std::ops::Deref;
 use std::path::Path;
@@ -19,7 +19,7 @@ pub fn kupon(arguments: &[&str]) -> Command {
 }
 
 pub async fn refusal_to_start(command: &mut Command) -> String {
-    let output = tokio::time::timeout(PATIENCE, command.output()).await.unwrap().unwrap();
+    let output = tokio::time::timeout(TIMEOUT, command.output()).await.unwrap().unwrap();
     assert!(!output.status.success());
     String::from_utf8(output.stderr).unwrap()
 }
@@ -58,7 +58,7 @@ impl Process {
         };
         let (mut lines, mut greeting) = (BufReader::new(output).lines(), String::new());
         let url = loop {
-            let line = tokio::time::timeout(PATIENCE, lines.next_line()).await.unwrap().unwrap();
+            let line = tokio::time::timeout(TIMEOUT, lines.next_line()).await.unwrap().unwrap();
             let line = line.unwrap_or_else(|| panic!("it ended before listening: {greeting}"));
             greeting += &format!("{line}\n");
             if let Some((_, rest)) = line.split_once("listening on ") {

@@ -40,7 +40,7 @@ async fn it_logs_in_over_tls_only_to_a_broker_that_it_trusts() {
     let _server =
         Process::start(command.env("PASSWORD", "hunter2").arg("--kafka").arg(folder.path().join("kafka.toml"))).await;
     let call = async |identity: &Identity| {
-        let (socket, _) = tokio::time::timeout(PATIENCE, listener.accept()).await.unwrap()?;
+        let (socket, _) = tokio::time::timeout(TIMEOUT, listener.accept()).await.unwrap()?;
         await_login(identity.acceptor().accept(socket).await?).await
     };
     assert!(call(&other).await.is_err());

@@ -59,7 +59,7 @@ impl Kafka {
                 .send(BaseRecord::<(), _>::to(topic).partition(nth % PARTITIONS).payload(&message.to_string()))
                 .unwrap();
         }
-        producer.flush(PATIENCE).unwrap();
+        producer.flush(TIMEOUT).unwrap();
     }
 
     fn partitions(topic: &str) -> TopicPartitionList {
@@ -70,7 +70,7 @@ impl Kafka {
     async fn has_committed(&self, topic: &str, count: usize) {
         let consumer: BaseConsumer = self.client(&format!("kupon.{topic}")).create().unwrap();
         eventually(&format!("{count} of {topic} are committed"), async || {
-            let offsets = consumer.committed_offsets(Self::partitions(topic), PATIENCE).unwrap_or_default();
+            let offsets = consumer.committed_offsets(Self::partitions(topic), TIMEOUT).unwrap_or_default();
             offsets.elements().iter().filter_map(|it| it.offset().to_raw()).map(|it| it.max(0)).sum::<i64>()
                 == count as i64
         })
