@@ -99,13 +99,15 @@ async fn a_cap_can_be_lowered_during_a_rush() {
     let (node, shoppers) = (single_node().await, users(900));
     node.put("/v1/groups/g", json!({"limit": 5_000})).await.is(201);
     node.campaign("c", json!({"group": "g"}), &shoppers).await;
+    let place = async |shoppers| rush(&[&*node], shoppers, |_| order(&["c"]), "sold_out").await.len();
+    // The late shoppers wait for the new cap, so that the rush cannot pass it first.
+    let (early, late) = shoppers.split_at(800);
     let lower = async {
-        eventually("the rush begins", async || node.get("/v1/groups/g").await.body["used"] != 0).await;
-        node.patch("/v1/groups/g", json!({"limit": 880})).await
+        eventually("the rush begins", async || node.get("/v1/groups/g").await.body["used"].as_u64() > Some(0)).await;
+        node.patch("/v1/groups/g", json!({"limit": 880})).await.is(200);
+        place(late).await
     };
-    let apis = [&*node];
-    let (placed, lowered) = tokio::join!(rush(&apis, &shoppers, |_| order(&["c"]), "sold_out"), lower);
-    // On a slow machine the rush may win, and then the new cap is below use.
-    assert!(lowered.succeeded() || lowered.body["code"] == "cap_below_use", "{lowered:?}");
-    assert_eq!(placed.len(), if lowered.succeeded() { 880 } else { 900 });
+    let (early, late) = tokio::join!(place(early), lower);
+    assert_eq!(early + late, 880);
+    node.get("/v1/groups/g").await.has(json!({"used": 880, "status": "sold_out"}));
 }
