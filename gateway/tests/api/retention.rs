@@ -23,21 +23,23 @@ async fn every_record_that_is_not_kept_for_good_goes() {
     node.post("/v1/coupon-types/issued/revoke", json!({"user_ids": ["u"]})).await.is(202);
     node.shows("/v1/jobs?status=running", json!({"items": []})).await;
 
-    let (kept, mut left) = (BTreeSet::from_iter(KEPT.split_whitespace().map(String::from)), BTreeSet::new());
-    for _ in 0..60 {
-        node.clock.advance(DAY * 3_660);
-        tokio::time::sleep(TIMEOUT / 90).await;
+    let (kept, mut reported) = (BTreeSet::from_iter(KEPT.split_whitespace().map(String::from)), BTreeSet::new());
+    node.clock.advance(DAY * 3_660);
+    eventually("only what is kept for good is left", async || {
+        // The clock keeps moving, since deleting one record can schedule the deletion of another.
+        node.clock.advance(DAY * 10);
         let pairs = [all_pairs(&deployment.store).await, all_pairs(&deployment.archive).await].concat();
         let names = pairs.iter().map(|(key, _)| key[1..].split(|byte| *byte == 0).next().unwrap());
-        left = names.map(|name| String::from_utf8_lossy(name).into_owned()).collect();
+        let mut left = BTreeSet::from_iter(names.map(|name| String::from_utf8_lossy(name).into_owned()));
         for log in ["events", "products", "deliveries", "terms"] {
             left.extend((deployment.count(&("log", log, "entries")).await > 0).then(|| format!("log {log}")));
         }
-        if left == kept {
-            break;
+        if std::mem::replace(&mut reported, left.clone()) != left {
+            println!("extra: {:?}, missing: {:?}", &left - &kept, &kept - &left);
         }
-    }
-    assert_eq!(left, kept);
+        left == kept
+    })
+    .await;
     assert_eq!(deployment.count(&("inbox",)).await, 1);
     node.verifies().await;
     node.spin("u", "w", "second").await.is(201);

@@ -190,10 +190,11 @@ async fn messages_far_behind_their_schedule_become_dead_letters() {
     }
     push_to_followers(&node, 1).await;
     eventually("the first attempt fails", async || receiver.calls().len() == 1).await;
+    node.clock.advance(DAY * 4);
     for id in ["failing", "paused"] {
         eventually(id, async || {
-            node.clock.advance(Duration::from_secs(4 * 86_400));
-            tokio::time::sleep(Duration::from_secs(1)).await;
+            // The retry may have been scheduled after the jump, so it has yet to come due.
+            node.clock.advance(Duration::from_secs(600));
             node.get(&format!("/v1/webhooks/{id}/dead-letters")).await.body.to_string().contains("behind its schedule")
         })
         .await;

@@ -5,9 +5,9 @@ use nix::{sys::signal, unistd::Pid};
 use std::ops::Deref;
 use std::path::Path;
 use std::process::{ExitStatus, Stdio};
-use tokio::io::{AsyncBufReadExt, AsyncRead, AsyncReadExt, BufReader};
+use tokio::io::{AsyncBufReadExt, AsyncRead, BufReader};
 use tokio::process::{Child, Command};
-use tokio::task::JoinHandle;
+use tokio::sync::watch;
 
 pub fn kupon(arguments: &[&str]) -> Command {
     let mut command = Command::new(env!("CARGO_BIN_EXE_kupon"));
@@ -29,7 +29,8 @@ pub struct Process {
     api: Api,
     /// All that it printed up to its address.
     pub greeting: String,
-    rest: JoinHandle<String>,
+    /// All that it has printed since.
+    pub printed: watch::Receiver<String>,
 }
 
 impl Deref for Process {
@@ -65,12 +66,13 @@ impl Process {
                 break rest.split(' ').next().unwrap().trim_end_matches('.').to_owned();
             }
         };
-        let rest = tokio::spawn(async move {
-            let mut rest = String::new();
-            _ = lines.into_inner().read_to_string(&mut rest).await;
-            rest
+        let (sender, printed) = watch::channel(String::new());
+        tokio::spawn(async move {
+            while let Ok(Some(line)) = lines.next_line().await {
+                sender.send_modify(|printed| *printed += &format!("{line}\n"));
+            }
         });
-        Self { child, api: Api::new(url), greeting, rest }
+        Self { child, api: Api::new(url), greeting, printed }
     }
 
     /// Runs a client command against this server, and returns whether it succeeded and all that it printed.
@@ -88,9 +90,10 @@ impl Process {
     }
 
     /// Stops it, and returns all that it printed.
-    pub async fn log(self) -> String {
+    pub async fn log(mut self) -> String {
         self.signal(signal::SIGTERM);
-        self.greeting + &self.rest.await.unwrap()
+        while self.printed.changed().await.is_ok() {}
+        self.greeting + &self.printed.borrow()
     }
 
     pub async fn end_by(mut self, signal: signal::Signal) -> ExitStatus {

@@ -201,8 +201,9 @@ async fn a_crash_a_rebalance_an_outage_and_a_rewind_lose_and_double_nothing() {
     kafka.has_committed("gifts", 6_000).await;
 
     give();
+    let before = server.printed.borrow().len();
     kafka.cluster.broker_down(BROKER).unwrap();
-    tokio::time::sleep(Duration::from_secs(2)).await;
+    eventually("the outage is noticed", async || server.printed.borrow()[before..].contains("cannot consume")).await;
     server.price("u0", basket(5_000)).await.is(200);
     kafka.cluster.broker_up(BROKER).unwrap();
     kafka.send("gifts", [json!({"user_id": "early", "type": "later"})]);
