@@ -24,10 +24,9 @@ async fn every_record_that_is_not_kept_for_good_goes() {
     node.shows("/v1/jobs?status=running", json!({"items": []})).await;
 
     let (kept, mut reported) = (BTreeSet::from_iter(KEPT.split_whitespace().map(String::from)), BTreeSet::new());
-    node.clock.advance(DAY * 3_660);
     eventually("only what is kept for good is left", async || {
         // The clock keeps moving, since deleting one record can schedule the deletion of another.
-        node.clock.advance(DAY * 10);
+        node.clock.advance(DAY * 366);
         let pairs = [all_pairs(&deployment.store).await, all_pairs(&deployment.archive).await].concat();
         let names = pairs.iter().map(|(key, _)| key[1..].split(|byte| *byte == 0).next().unwrap());
         let mut left = BTreeSet::from_iter(names.map(|name| String::from_utf8_lossy(name).into_owned()));
