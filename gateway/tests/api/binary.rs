@@ -249,7 +249,7 @@ async fn the_demo_prices_a_basket_runs_its_race_and_keeps_serving() {
     demo.get("/v1/groups/first-1000").await.has(json!({"used": 1_000}));
     demo.get("/console/demo/shop.js").await.is(200);
     demo.verifies().await;
-    demo.shows("/v1/statistics?type=midnight", json!({"items": [{"used": 1_000}], "complete_from": null})).await;
+    demo.shows("/v1/statistics?type=midnight", json!({"items": [{"used": 1_000}], "complete_from": ABSENT})).await;
     assert!(!demo.greeting.contains(ADMIN_KEY) && demo.end_by(SIGTERM).await.success());
 }
 

@@ -85,7 +85,7 @@ async fn with_the_store_down_hot_wallets_price_as_stale_and_all_recovers() {
     node.faults.set_cut(false);
     assert!(node.place("hot", "o", order(&["c"])).await.succeeded());
     eventually("baskets are fresh", async || {
-        contains(&shop.price("hot", basket(5_000)).await.body, &json!({"stale": null, "applicable": []}))
+        contains(&shop.price("hot", basket(5_000)).await.body, &json!({"stale": ABSENT, "applicable": []}))
     })
     .await;
 }

@@ -119,7 +119,7 @@ async fn an_older_write_is_ignored_and_a_seller_writes_only_its_own() {
     node.put("/v1/products/p", product(json!({"price": 3})))
         .await
         .has(json!({"price": 3, "listed_at": first["listed_at"]}));
-    node.put("/v1/products/p", node.get("/v1/products/p").await.body).await.is(200).has(json!({"ignored": null}));
+    node.put("/v1/products/p", node.get("/v1/products/p").await.body).await.is(200).has(json!({"ignored": ABSENT}));
     node.send(Method::DELETE, "/v1/products/p", Vec::new()).await.is(204);
     node.put("/v1/products/p", as_of(2, 1)).await.is(200).has(json!({"ignored": true}));
     node.get("/v1/products/p").await.is(404);

@@ -90,10 +90,10 @@ async fn a_wallet_marks_the_coupons_that_no_basket_could_use() {
         node.campaign(id, changes, &["u", "quicker"]).await;
     }
     node.place("quicker", "1", order(&["d"])).await.is(201);
-    let marks =
-        async |user| json!(column(&node.get(&format!("/v1/users/{user}/coupons")).await.body["items"], "unusable"));
-    assert_eq!(marks("u").await, json!([null, "not_started", "paused", "sold_out"]));
-    assert_eq!(marks("quicker").await[3], Value::Null);
+    for (user, last) in [("u", "sold_out"), ("quicker", ABSENT)] {
+        let items = [ABSENT, "not_started", "paused", last].map(|mark| json!({"unusable": mark}));
+        node.get(&format!("/v1/users/{user}/coupons")).await.has(json!({"items": items}));
+    }
 }
 
 #[tokio::test]

@@ -146,7 +146,8 @@ async fn searches_agree_with_the_records_after_racing_updates_and_after_a_rebuil
     let check = async |api: &Api| {
         for (query, keep) in &searches {
             let kept = Vec::from_iter(all.iter().filter(|it| keep(it)));
-            let returned = Some(kept.iter().filter(|it| it["state"] == "returned").count()).filter(|count| *count > 0);
+            let returned = kept.iter().filter(|it| it["state"] == "returned").count();
+            let returned = if returned > 0 { json!(returned) } else { json!(ABSENT) };
             assert!(kept.len() > 17, "{query}");
             assert_eq!(numbers(api, query).await, column(&json!(kept), "delivery_no"), "{query}");
             api.get(&format!("/v1/deliveries?{query}"))

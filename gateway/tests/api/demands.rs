@@ -99,7 +99,7 @@ async fn a_demand_that_is_wrong_or_anothers_is_refused() {
         .is(403);
     theirs.get("/v1/demands/d").await.is(403);
     theirs.get("/v1/demands").await.has(json!({"items": []}));
-    mine.get("/v1/demands").await.has(json!({"items": [{"terms": {"include": null, "currency": "TRY"}}]}));
+    mine.get("/v1/demands").await.has(json!({"items": [{"terms": {"include": ABSENT, "currency": "TRY"}}]}));
     node.post("/v1/demands/d/approve", json!({"name": "N"})).await.is(422).says("audience_size");
     node.post("/v1/demands/d/approve", json!({"name": "N", "audience_size": 5})).await.is(200);
     issued(&node, "d", 0).await;
@@ -199,7 +199,7 @@ async fn statistics_are_net_of_cancels_and_refunds_and_feed_the_recommendation()
     node.faults.set_rate(0.0);
 
     let all = json!({"day": today, "issued": 6, "used": 3, "spend": 1_600, "basket_value": 44_000, "orders": 2});
-    node.shows("/v1/statistics", json!({"items": [all], "complete_from": null})).await;
+    node.shows("/v1/statistics", json!({"items": [all], "complete_from": ABSENT})).await;
     let own =
         json!({"currency": "TRY", "issued": 4, "used": 2, "usage_ratio": 0.5, "spend": 1_500, "basket_value": 30_000});
     let by_type = node.all("/v1/statistics?by=type&limit=1").await;

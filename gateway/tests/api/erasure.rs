@@ -93,7 +93,7 @@ async fn a_user_who_comes_back_during_the_sweep_keeps_what_is_new() {
     deployment.archive_faults.set_cut(false);
     let node = deployment.alone().await;
     node.shows("/v1/jobs?status=running", json!({"items": []})).await;
-    assert_eq!(column(&node.all("/v1/ledger?limit=9").await, "user_id"), [json!(null), json!(null), json!("u")]);
+    node.get("/v1/ledger").await.has(json!({"items": [{"user_id": ABSENT}, {"user_id": ABSENT}, {"user_id": "u"}]}));
     node.get("/v1/users/u/messages").await.has(json!({"items": [{}]}));
     assert_eq!(
         (node.statuses("u").await, keys_under(&deployment.archive, &("parcel",)).await),

@@ -198,7 +198,7 @@ async fn a_seller_reaches_only_its_own() {
     node.place("u", "o", order(&["mine"])).await.is(201);
     mine.patch("/v1/coupon-types/mine", json!({"paused": true})).await.is(200);
     mine.patch("/v1/coupon-types/mine", json!({"paused": false})).await.is(403);
-    mine.get("/v1/ledger").await.has(json!({"items": [{"funded_by": "seller:s1", "user_id": null}]}));
+    mine.get("/v1/ledger").await.has(json!({"items": [{"funded_by": "seller:s1", "user_id": ABSENT}]}));
     theirs.get("/v1/ledger").await.has(json!({"items": []}));
     theirs.get("/v1/ledger?funded_by=seller:s1").await.is(403);
 }
@@ -210,7 +210,7 @@ async fn a_revoked_key_stops_at_once_and_stays_revoked() {
     node.post("/v1/keys", json!({"role": "seller"})).await.is(422).says("seller_id");
     let key = node.post("/v1/keys", json!({"role": "crm"})).await.is(201).body;
     node.with_key(key["key"].as_str()).get("/v1/groups").await.is(200);
-    node.get("/v1/keys").await.has(json!({"items": [{"id": key["id"], "key": null}]}));
+    node.get("/v1/keys").await.has(json!({"items": [{"id": key["id"], "key": ABSENT}]}));
     node.send(Method::DELETE, "/v1/keys/mistyped", Vec::new()).await.is(404);
     for _ in 0..2 {
         node.send(Method::DELETE, &format!("/v1/keys/{}", key["id"].as_str().unwrap()), Vec::new()).await.is(204);

@@ -40,7 +40,7 @@ async fn a_preview_of_an_issue_says_what_the_issue_then_does_and_its_worst_cost(
         node.with_header("idempotency-key", "k")
             .post(&path, body)
             .await
-            .has(json!({"issued": 3, "skipped": 2, "preview": null}));
+            .has(json!({"issued": 3, "skipped": 2, "preview": ABSENT}));
     }
 }
 

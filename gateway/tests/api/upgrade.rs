@@ -39,7 +39,7 @@ async fn a_store_of_format_3_and_its_backup_open_whole() {
     for node in [node, Process::serve(&folder.path().join("restored")).await] {
         node.verifies().await.has(json!({"orders": 2, "ledger_entries": 5}));
         node.get("/v1/groups/g").await.has(json!({"used": 3, "spent": 2_000}));
-        let entries = json!([{"user_id": "ayse", "lines": [{"id": "a"}]}, {"refund": "r"}, {"user_id": null}, {}]);
+        let entries = json!([{"user_id": "ayse", "lines": [{"id": "a"}]}, {"refund": "r"}, {"user_id": ABSENT}, {}]);
         node.get("/v1/ledger?funded_by=seller:s1").await.has(json!({"items": entries}));
         node.get("/v1/keys").await.has(json!({"items": [{"role": "crm", "rate_limit": 7}]}));
         node.get("/v1/recipes/own/results").await.has(json!({"variants": [{"sends": 3}]}));

@@ -47,7 +47,7 @@ async fn pushes_and_own_events_arrive_signed_through_the_real_binary() {
     let next = "whsec_YW5vdGhlciBzZWNyZXQsIG9mIGVub3VnaCBieXRlcw==";
     assert!(!receiver.calls()[0].is_signed_with(next));
     server.put("/v1/webhooks/w", json!({"url": receiver.url, "events": PUSHES, "secret": next})).await.is(200);
-    server.get("/v1/webhooks").await.has(json!({"items": [{"id": "w", "secret": null}]}));
+    server.get("/v1/webhooks").await.has(json!({"items": [{"id": "w", "secret": ABSENT}]}));
     announce(&server, "e2", json!({})).await;
     receiver.events(5).await;
     assert!(receiver.calls().last().is_some_and(|call| call.is_signed_with(SECRET) && call.is_signed_with(next)));

@@ -135,13 +135,7 @@ async fn spins_are_counted_by_the_day_and_a_prize_that_cannot_be_given_leaves_th
     node.put("/v1/wheels/w", wheel(2)).await.is(201);
     node.spin("u", "w", "a").await.is(201).has(json!({"prize": "once", "position": 1}));
     let more = join_all(["b", "c", "d"].map(|id| node.spin("u", "w", id))).await;
-    assert_eq!(
-        column(&more.iter().map(|it| it.body.clone()).collect(), "code")
-            .iter()
-            .filter(|it| *it == "no_spins_left")
-            .count(),
-        2
-    );
+    assert_eq!(more.iter().filter(|it| it.body["code"] == "no_spins_left").count(), 2);
     node.clock.advance(DAY);
     node.spin("u", "w", "a").await.is(200).has(json!({"prize": "once"}));
     node.spin("u", "w", "e").await.is(201).has(json!({"prize": null, "position": null}));

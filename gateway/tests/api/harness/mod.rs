@@ -67,10 +67,15 @@ pub fn users(count: usize) -> Vec<String> {
     (0..count).map(|number| format!("u{number}")).collect()
 }
 
+/// Expects a field to be left out, which is not the same as null.
+pub const ABSENT: &str = "(absent)";
+
 /// Whether `actual` has everything that `expected` has. Arrays match in length and order.
 pub fn contains(actual: &Value, expected: &Value) -> bool {
     match (actual, expected) {
-        (Value::Object(_), Value::Object(fields)) => fields.iter().all(|(name, value)| contains(&actual[name], value)),
+        (Value::Object(_), Value::Object(fields)) => {
+            fields.iter().all(|(name, value)| actual.get(name).map_or(value == ABSENT, |field| contains(field, value)))
+        }
         (Value::Array(have), Value::Array(want)) => {
             have.len() == want.len() && have.iter().zip(want).all(|(a, b)| contains(a, b))
         }
@@ -79,5 +84,6 @@ pub fn contains(actual: &Value, expected: &Value) -> bool {
 }
 
 pub fn column(items: &Value, field: &str) -> Vec<Value> {
-    items.as_array().unwrap().iter().map(|item| item[field].clone()).collect()
+    let cell = |item: &Value| item.get(field).unwrap_or_else(|| panic!("no {field} in {item}")).clone();
+    items.as_array().unwrap().iter().map(cell).collect()
 }
