@@ -1,19 +1,22 @@
 //! Notices clients that hold on to a connection without getting anywhere.
+//!
+//! hyper times only the head of an HTTP/1 request: not the wait for a first byte, an idle HTTP/2 connection, or a reply
+//! that is not read. tower-http's body timeouts either let a trickle run forever or cut off a large upload.
 
 use bytes::Bytes;
 use hyper::body::{Body, Frame, Incoming, SizeHint};
-use std::io;
 use std::pin::Pin;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 use std::task::{Context, Poll, ready};
 use std::time::Duration;
-use tokio::io::{AsyncRead, AsyncWrite, ReadBuf};
+use tokio::io::AsyncWrite;
 use tokio::time::{Instant, Sleep, sleep};
+use tokio_util::io::InspectWriter;
 
 /// In timeouts. A proxy in front must give up an idle connection sooner, or its next request may meet a closed one.
 const IDLE_FACTOR: u32 = 4;
-const BODY_BYTES_A_SECOND_MIN: u32 = 10_000;
+const BODY_BYTES_PER_SECOND_MIN: u32 = 10_000;
 
 /// Of one connection.
 #[derive(Default)]
@@ -38,6 +41,10 @@ impl Activity {
         Answering(self.clone())
     }
 
+    pub fn count_writes<S: AsyncWrite>(self: Arc<Self>, stream: S) -> InspectWriter<S, impl FnMut(&[u8])> {
+        InspectWriter::new(stream, move |_: &[u8]| _ = self.writes.fetch_add(1, Relaxed))
+    }
+
     /// Returns once the client has sent no first request in time, or later neither sends one nor reads its reply.
     pub async fn stall(&self, timeout: Duration) {
         let look = || [&self.requests, &self.answers, &self.writes].map(|count| count.load(Relaxed));
@@ -50,31 +57,6 @@ impl Activity {
                 break;
             }
         }
-    }
-}
-
-/// A stream that counts its writes.
-pub struct Watched<S>(pub S, pub Arc<Activity>);
-
-impl<S: AsyncRead + Unpin> AsyncRead for Watched<S> {
-    fn poll_read(mut self: Pin<&mut Self>, context: &mut Context, buffer: &mut ReadBuf) -> Poll<io::Result<()>> {
-        Pin::new(&mut self.0).poll_read(context, buffer)
-    }
-}
-
-impl<S: AsyncWrite + Unpin> AsyncWrite for Watched<S> {
-    fn poll_write(mut self: Pin<&mut Self>, context: &mut Context, bytes: &[u8]) -> Poll<io::Result<usize>> {
-        let written = ready!(Pin::new(&mut self.0).poll_write(context, bytes));
-        self.1.writes.fetch_add(1, Relaxed);
-        Poll::Ready(written)
-    }
-
-    fn poll_flush(mut self: Pin<&mut Self>, context: &mut Context) -> Poll<io::Result<()>> {
-        Pin::new(&mut self.0).poll_flush(context)
-    }
-
-    fn poll_shutdown(mut self: Pin<&mut Self>, context: &mut Context) -> Poll<io::Result<()>> {
-        Pin::new(&mut self.0).poll_shutdown(context)
     }
 }
 
@@ -101,12 +83,12 @@ impl Body for Paced {
         let Poll::Ready(frame) = Pin::new(body).poll_frame(context) else {
             ready!(waiting.get_or_insert_with(|| Box::pin(sleep(*allowance))).as_mut().poll(context));
             let problem =
-                format!("it stalled for {timeout:?}, or came at under {BODY_BYTES_A_SECOND_MIN} bytes a second");
+                format!("it stalled for {timeout:?}, or came at under {BODY_BYTES_PER_SECOND_MIN} bytes a second");
             return Poll::Ready(Some(Err(problem.into())));
         };
         let left = waiting.take().map_or(*allowance, |sleep| sleep.deadline().duration_since(Instant::now()));
         let bytes = frame.iter().flatten().filter_map(Frame::data_ref).map(Bytes::len).sum::<usize>();
-        *allowance = (left + Duration::from_secs(bytes as u64) / BODY_BYTES_A_SECOND_MIN).min(*timeout);
+        *allowance = (left + Duration::from_secs(bytes as u64) / BODY_BYTES_PER_SECOND_MIN).min(*timeout);
         Poll::Ready(frame.map(|frame| Ok(frame?)))
     }
 

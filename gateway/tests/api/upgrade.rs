@@ -39,7 +39,7 @@ async fn a_store_of_format_3_and_its_backup_open_whole() {
     for node in [node, Process::serve(&folder.path().join("restored")).await] {
         node.verifies().await.has(json!({"orders": 2, "ledger_entries": 5}));
         node.get("/v1/groups/g").await.has(json!({"used": 3, "spent": 2_000}));
-        let entries = json!([{"user_id": "ayse", "lines": [{"id": "a"}]}, {"refund": "r"}, {"user_id": null}, {}]);
+        let entries = json!([{"user_id": "ayse", "lines": [{"id": "a"}]}, {"refund": "r"}, {"user_id": ABSENT}, {}]);
         node.get("/v1/ledger?funded_by=seller:s1").await.has(json!({"items": entries}));
         node.get("/v1/keys").await.has(json!({"items": [{"role": "crm", "rate_limit": 7}]}));
         node.get("/v1/recipes/own/results").await.has(json!({"variants": [{"sends": 3}]}));
@@ -99,7 +99,7 @@ async fn no_node_migrates_a_store_while_one_of_the_earlier_release_runs() {
         transaction.save(pack(&("format",)), &2_u32);
         Ok(())
     };
-    deployment.store.transact(Urgency::within(PATIENCE), stamp).await.unwrap();
+    deployment.store.transact(Urgency::within(TIMEOUT), stamp).await.unwrap();
     let refusal = deployment.start(Deployment::member("later")).await.err().unwrap().to_string();
     assert!(refusal.contains("first stop the nodes of the earlier release: earlier"), "{refusal}");
     earlier.server.halt().await;

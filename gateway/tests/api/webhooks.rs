@@ -47,7 +47,7 @@ async fn pushes_and_own_events_arrive_signed_through_the_real_binary() {
     let next = "whsec_YW5vdGhlciBzZWNyZXQsIG9mIGVub3VnaCBieXRlcw==";
     assert!(!receiver.calls()[0].is_signed_with(next));
     server.put("/v1/webhooks/w", json!({"url": receiver.url, "events": PUSHES, "secret": next})).await.is(200);
-    server.get("/v1/webhooks").await.has(json!({"items": [{"id": "w", "secret": null}]}));
+    server.get("/v1/webhooks").await.has(json!({"items": [{"id": "w", "secret": ABSENT}]}));
     announce(&server, "e2", json!({})).await;
     receiver.events(5).await;
     assert!(receiver.calls().last().is_some_and(|call| call.is_signed_with(SECRET) && call.is_signed_with(next)));
@@ -190,10 +190,11 @@ async fn messages_far_behind_their_schedule_become_dead_letters() {
     }
     push_to_followers(&node, 1).await;
     eventually("the first attempt fails", async || receiver.calls().len() == 1).await;
+    node.clock.advance(DAY * 4);
     for id in ["failing", "paused"] {
         eventually(id, async || {
-            node.clock.advance(Duration::from_secs(4 * 86_400));
-            tokio::time::sleep(Duration::from_secs(1)).await;
+            // The retry may have been scheduled after the jump, so it has yet to come due.
+            node.clock.advance(Duration::from_secs(600));
             node.get(&format!("/v1/webhooks/{id}/dead-letters")).await.body.to_string().contains("behind its schedule")
         })
         .await;

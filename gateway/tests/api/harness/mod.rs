@@ -23,14 +23,15 @@ use std::time::{Duration, Instant};
 
 pub const ADMIN_KEY: &str = "test-admin-key";
 /// Only a test that is failing waits this long.
-pub const PATIENCE: Duration = Duration::from_secs(90);
+pub const TIMEOUT: Duration = Duration::from_secs(90);
+const PATIENCE: Duration = TIMEOUT;
 
 pub const DAY: Duration = Duration::from_secs(24 * 3_600);
 
 pub async fn eventually(what: &str, mut holds: impl AsyncFnMut() -> bool) {
     let started = Instant::now();
     while !holds().await {
-        assert!(started.elapsed() < PATIENCE, "never happened: {what}");
+        assert!(started.elapsed() < TIMEOUT, "never happened: {what}");
         tokio::time::sleep(Duration::from_millis(25)).await;
     }
 }
@@ -66,10 +67,15 @@ pub fn users(count: usize) -> Vec<String> {
     (0..count).map(|number| format!("u{number}")).collect()
 }
 
+/// Expects a field to be left out, which is not the same as null.
+pub const ABSENT: &str = "(absent)";
+
 /// Whether `actual` has everything that `expected` has. Arrays match in length and order.
 pub fn contains(actual: &Value, expected: &Value) -> bool {
     match (actual, expected) {
-        (Value::Object(_), Value::Object(fields)) => fields.iter().all(|(name, value)| contains(&actual[name], value)),
+        (Value::Object(_), Value::Object(fields)) => {
+            fields.iter().all(|(name, value)| actual.get(name).map_or(value == ABSENT, |field| contains(field, value)))
+        }
         (Value::Array(have), Value::Array(want)) => {
             have.len() == want.len() && have.iter().zip(want).all(|(a, b)| contains(a, b))
         }
@@ -78,5 +84,6 @@ pub fn contains(actual: &Value, expected: &Value) -> bool {
 }
 
 pub fn column(items: &Value, field: &str) -> Vec<Value> {
-    items.as_array().unwrap().iter().map(|item| item[field].clone()).collect()
+    let cell = |item: &Value| item.get(field).unwrap_or_else(|| panic!("no {field} in {item}")).clone();
+    items.as_array().unwrap().iter().map(cell).collect()
 }

@@ -59,7 +59,7 @@ impl Kafka {
                 .send(BaseRecord::<(), _>::to(topic).partition(nth % PARTITIONS).payload(&message.to_string()))
                 .unwrap();
         }
-        producer.flush(PATIENCE).unwrap();
+        producer.flush(TIMEOUT).unwrap();
     }
 
     fn partitions(topic: &str) -> TopicPartitionList {
@@ -70,7 +70,7 @@ impl Kafka {
     async fn has_committed(&self, topic: &str, count: usize) {
         let consumer: BaseConsumer = self.client(&format!("kupon.{topic}")).create().unwrap();
         eventually(&format!("{count} of {topic} are committed"), async || {
-            let offsets = consumer.committed_offsets(Self::partitions(topic), PATIENCE).unwrap_or_default();
+            let offsets = consumer.committed_offsets(Self::partitions(topic), TIMEOUT).unwrap_or_default();
             offsets.elements().iter().filter_map(|it| it.offset().to_raw()).map(|it| it.max(0)).sum::<i64>()
                 == count as i64
         })
@@ -201,8 +201,9 @@ async fn a_crash_a_rebalance_an_outage_and_a_rewind_lose_and_double_nothing() {
     kafka.has_committed("gifts", 6_000).await;
 
     give();
+    let before = server.printed.borrow().len();
     kafka.cluster.broker_down(BROKER).unwrap();
-    tokio::time::sleep(Duration::from_secs(2)).await;
+    eventually("the outage is noticed", async || server.printed.borrow()[before..].contains("cannot consume")).await;
     server.price("u0", basket(5_000)).await.is(200);
     kafka.cluster.broker_up(BROKER).unwrap();
     kafka.send("gifts", [json!({"user_id": "early", "type": "later"})]);
