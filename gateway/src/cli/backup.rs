@@ -1,20 +1,20 @@
 //! `kupon backup` and `kupon restore`
 
-use super::client::{self, Client, Connection};
+use super::client::Connection;
 use super::stores::StoreOptions;
 use anstream::println;
 use anyhow::{Context, Result, ensure};
 use bytesize::ByteSize;
 use indicatif::{HumanCount, ProgressBar, ProgressStyle};
 use kupon_actors::backup::{self, Contents};
-use reqwest::Method;
+use kupon_client::Method;
 use std::fs::File;
 use std::io::{Seek, Write};
 use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 use std::time::Duration;
 
-const SILENCE_MAX: Duration = Duration::from_secs(120);
+const IDLE_TIMEOUT: Duration = Duration::from_secs(120);
 
 #[derive(clap::Args)]
 pub struct BackupOptions {
@@ -52,7 +52,7 @@ fn describe(contents: &Contents) -> String {
 }
 
 pub async fn back_up(BackupOptions { file: path, json, connection }: BackupOptions) -> Result<ExitCode> {
-    let (client, cannot_write) = (Client::new(connection)?, || format!("cannot write {}", path.display()));
+    let (client, cannot_write) = (connection.client()?, || format!("cannot write {}", path.display()));
     ensure!(
         path != Path::new("-"),
         "a backup is checked after it is written, so it needs a file; or pipe GET /v1/backup"
@@ -62,18 +62,15 @@ pub async fn back_up(BackupOptions { file: path, json, connection }: BackupOptio
     // Only its owner can read it.
     let mut file = tempfile::NamedTempFile::new_in(folder).with_context(cannot_write)?;
     let download = async {
-        let (mut response, bar) = (client.send_patiently(Method::GET, "backup").await?, progress("saving")?);
-        if !response.status().is_success() {
-            return client::read(response).await;
-        }
+        let (mut response, bar) = (client.stream(Method::GET, &["backup"]).await?, progress("saving")?);
         let broke_off = "the backup broke off, and nothing was written";
         while let Some(chunk) =
-            tokio::time::timeout(SILENCE_MAX, response.chunk()).await.context(broke_off)?.context(broke_off)?
+            tokio::time::timeout(IDLE_TIMEOUT, response.chunk()).await.context(broke_off)?.context(broke_off)?
         {
             file.write_all(&chunk).with_context(cannot_write)?;
             bar.inc(chunk.len() as u64);
         }
-        Ok(())
+        anyhow::Ok(())
     };
     tokio::select! {
         downloaded = download => downloaded?,

@@ -1,18 +1,18 @@
 //! `kupon cluster`
 
-use super::client::{Client, Connection};
+use super::client::Connection;
 use crate::api::{ClusterReply, MovesReply};
 use anstream::println;
 use anyhow::{Result, ensure};
 use clap::builder::BoolishValueParser;
 use comfy_table::{Table, presets::NOTHING};
-use reqwest::Method;
+use kupon_client::Method;
 use serde_json::json;
 use std::collections::BTreeMap;
 use std::process::ExitCode;
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
-const MOVES_PATIENCE: Duration = Duration::from_secs(120);
+const MOVES_TIMEOUT: Duration = Duration::from_secs(120);
 const BUSIEST_SHARDS_SHOWN: usize = 5;
 
 #[derive(clap::Args)]
@@ -54,37 +54,28 @@ enum Action {
 }
 
 pub async fn run(Options { action, json, connection }: Options) -> Result<ExitCode> {
-    let client = Client::new(connection)?;
-    let post = |path: &[&str], query| client.request(Method::POST, &[&["cluster"], path].concat(), query);
-    let request = match &action {
+    let client = connection.client()?;
+    let url = |path: &[&str], query: &[_]| client.url(&[&["cluster"], path].concat(), query);
+    let (command, body) = match &action {
         Action::Status { all_shards } => {
-            let status: ClusterReply = client.get(&["cluster"]).await?;
+            let status: ClusterReply = client.send(Method::GET, url(&[], &[]), "").await?.read()?;
             println!("{}", if json { serde_json::to_string(&status)? } else { describe(status, *all_shards) });
             return Ok(ExitCode::SUCCESS);
         }
-        Action::Rebalance { dry_run } => post(&["rebalance"], dry_run.then_some("dry_run=true")),
-        Action::Drain { node } => post(&["nodes", node, "drain"], None),
-        Action::Undrain { node } => post(&["nodes", node, "undrain"], None),
-        Action::Move { shard, node } => post(&["shards", &shard.to_string(), "move"], None).json(&json!({"to": node})),
+        Action::Rebalance { dry_run } => (url(&["rebalance"], dry_run.then_some(("dry_run", "true")).as_slice()), None),
+        Action::Drain { node } => (url(&["nodes", node, "drain"], &[]), None),
+        Action::Undrain { node } => (url(&["nodes", node, "undrain"], &[]), None),
+        Action::Move { shard, node } => {
+            (url(&["shards", &shard.to_string(), "move"], &[]), Some(json!({"to": node}).to_string()))
+        }
     };
-    let plan: MovesReply = client.call(request).await?;
+    let plan: MovesReply = client.send(Method::POST, command, body.unwrap_or_default()).await?.read()?;
     if !plan.dry_run {
-        wait_until_settled(&client).await?;
+        let moving = client.poll(url(&[], &[]), MOVES_TIMEOUT, |it: &ClusterReply| it.moving == 0).await?.moving;
+        ensure!(moving == 0, "{moving} shards are still moving; see `kupon cluster status`");
     }
     println!("{}", if json { serde_json::to_string(&plan)? } else { describe_moves(&plan) });
     Ok(ExitCode::SUCCESS)
-}
-
-async fn wait_until_settled(client: &Client) -> Result<()> {
-    let started = Instant::now();
-    loop {
-        let moving = client.get::<ClusterReply>(&["cluster"]).await?.moving;
-        if moving == 0 {
-            return Ok(());
-        }
-        ensure!(started.elapsed() < MOVES_PATIENCE, "{moving} shards are still moving; see `kupon cluster status`");
-        tokio::time::sleep(Duration::from_millis(100)).await;
-    }
 }
 
 fn table<const N: usize>(header: [&str; N], rows: impl Iterator<Item = [String; N]>) -> String {

@@ -1,6 +1,6 @@
 //! `kupon import`
 
-use super::client::{self, Client, Connection};
+use super::client::Connection;
 use super::printable;
 use crate::api::JobReply;
 use anstream::{eprintln, println};
@@ -8,16 +8,13 @@ use anyhow::{Context, Result, anyhow, ensure};
 use futures::TryStreamExt;
 use indicatif::{HumanCount, ProgressBar, ProgressStyle};
 use kupon_actors::JobStatus;
+use kupon_client::{Body, Client, Method, Url};
 use kupon_domain::Money;
-use reqwest::{Body, Method, Response};
+use serde_json::Value;
 use std::path::{Path, PathBuf};
 use std::process::ExitCode;
-use std::time::{Duration, Instant};
 use tokio_util::io::ReaderStream;
 
-const POLL_INTERVAL: Duration = Duration::from_millis(100);
-/// The job outlives a restart of the server, so waiting for it does too.
-const OUTAGE_PATIENCE: Duration = Duration::from_secs(60);
 const ERRORS_PRINTED: usize = 50;
 
 #[derive(clap::Args)]
@@ -37,12 +34,12 @@ pub struct Options {
 }
 
 pub async fn run(Options { kind, file, dry_run, type_id, connection }: Options) -> Result<ExitCode> {
-    let client = Client::new(connection)?;
+    let client = connection.client()?;
     let style = ProgressStyle::with_template("{prefix:9} {wide_bar} {percent:>3}% {eta:>4} {msg}")?;
     let bar = ProgressBar::no_length().with_style(style).with_prefix("uploading");
     let name = file.file_name().map(|name| name.to_string_lossy());
     let query = serde_urlencoded::to_string((("dry_run", dry_run), ("type", type_id), ("name", name)))?;
-    let id = upload(&client, &kind, &file, &query, &bar).await?;
+    let id = upload(&client, client.raw_url(&format!("/v1/imports/{kind}?{query}"))?, &file, &bar).await?;
     bar.reset();
     bar.set_prefix("loading");
     let stop = super::serve::stop_signal()?;
@@ -55,49 +52,32 @@ pub async fn run(Options { kind, file, dry_run, type_id, connection }: Options) 
     Ok(report(&job.with_context(|| format!("lost sight of job {id}, which goes on by itself"))?))
 }
 
-async fn upload(client: &Client, kind: &str, path: &Path, query: &str, bar: &ProgressBar) -> Result<String> {
+async fn upload(client: &Client, url: Url, path: &Path, bar: &ProgressBar) -> Result<String> {
     let file = tokio::fs::File::open(path).await.with_context(|| format!("cannot open {}", path.display()))?;
     let metadata = file.metadata().await?;
     ensure!(!metadata.is_dir(), "{} is a folder; give a file", path.display());
     bar.set_length(metadata.len());
     // A wrong key is better found before gigabytes are sent.
-    client.call::<serde_json::Value>(client.request(Method::GET, &["jobs"], Some("limit=1"))).await?;
-    let (mut file, started) = (file, Instant::now());
-    loop {
-        let response = send(client, kind, file, query, bar).await?;
-        // A pipe cannot be read again.
-        if !client::is_busy(&response) || started.elapsed() > OUTAGE_PATIENCE || !metadata.is_file() {
-            return Ok(client::read::<JobReply>(response).await?.id);
-        }
-        tokio::time::sleep(Duration::from_secs(1)).await;
-        file = tokio::fs::File::open(path).await?;
+    client.send(Method::GET, client.url(&["jobs"], &[("limit", "1")]), "").await?.read::<Value>()?;
+    let body = |file: tokio::fs::File| {
+        let bar = bar.clone();
         bar.reset();
-    }
+        Body::wrap_stream(ReaderStream::with_capacity(file, 256 << 10).inspect_ok(move |it| bar.inc(it.len() as u64)))
+    };
+    // A pipe cannot be read again.
+    let reopen = || metadata.is_file().then(|| std::fs::File::open(path))?.ok().map(|file| body(file.into()));
+    client.upload(url, body(file), reopen).await
 }
 
-async fn send(client: &Client, kind: &str, file: tokio::fs::File, query: &str, bar: &ProgressBar) -> Result<Response> {
-    let bar = bar.clone();
-    let chunks = ReaderStream::with_capacity(file, 256 << 10).inspect_ok(move |chunk| bar.inc(chunk.len() as u64));
-    let request = client.request(Method::POST, &["imports", kind], Some(query)).body(Body::wrap_stream(chunks));
-    request.send().await.context("the upload broke off; importing the file again is safe")
-}
-
-pub(super) async fn wait(client: &Client, id: &str, bar: &ProgressBar) -> Result<JobReply> {
-    let mut answered = Instant::now();
-    loop {
-        match client.get::<JobReply>(&["jobs", id]).await {
-            Ok(job) if job.status != JobStatus::Running => return Ok(job),
-            Ok(job) => {
-                answered = Instant::now();
-                bar.set_length(job.bytes);
-                bar.set_position(job.bytes_done);
-                bar.set_message(format!("{} rows", HumanCount(job.accepted + job.rejected)));
-            }
-            Err(error) if answered.elapsed() > OUTAGE_PATIENCE => return Err(error),
-            Err(_) => bar.set_message("waiting for the server"),
-        }
-        tokio::time::sleep(POLL_INTERVAL).await;
-    }
+async fn wait(client: &Client, id: &str, bar: &ProgressBar) -> Result<JobReply> {
+    let show = |job: Option<&Value>| {
+        let Some(job) = job else { return bar.set_message("waiting for the server") };
+        let count = |field: &str| job[field].as_u64().unwrap_or(0);
+        bar.set_length(count("bytes"));
+        bar.set_position(count("bytes_done"));
+        bar.set_message(format!("{} rows", HumanCount(count("accepted") + count("rejected"))));
+    };
+    Ok(serde_json::from_value(client.wait_for_job(id, show).await?)?)
 }
 
 fn report(job: &JobReply) -> ExitCode {

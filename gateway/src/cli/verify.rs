@@ -1,11 +1,11 @@
 //! `kupon verify`
 
-use super::client::{self, Client, Connection};
+use super::client::Connection;
 use super::printable;
 use anstream::println;
 use anyhow::Result;
 use kupon_actors::{Mismatch, Verification};
-use reqwest::Method;
+use kupon_client::{Method, Reply};
 use std::process::ExitCode;
 
 #[derive(clap::Args)]
@@ -18,8 +18,8 @@ pub struct Options {
 }
 
 pub async fn run(Options { json, connection }: Options) -> Result<ExitCode> {
-    let report: Verification =
-        client::read(Client::new(connection)?.send_patiently(Method::POST, "verify").await?).await?;
+    let response = connection.client()?.stream(Method::POST, &["verify"]).await?;
+    let report: Verification = Reply::receive(response).await?.read()?;
     if json {
         println!("{}", serde_json::to_string_pretty(&report)?);
     } else {

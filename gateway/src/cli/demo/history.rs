@@ -5,15 +5,15 @@ use super::{campaigns, parcels};
 use anstream::println;
 use anyhow::Result;
 use futures::{StreamExt, TryStreamExt, stream};
+use kupon_client::Method;
 use rand::{RngExt, SeedableRng, rngs::StdRng, seq::IndexedRandom};
-use reqwest::Method;
 use serde_json::{Value, json};
 use std::time::Duration;
 
 pub const DAYS: u32 = 21;
 pub const LENGTH: Duration = DAY.saturating_mul(DAYS);
-const WAVES_A_DAY: u32 = 3;
-const VISITS_A_WAVE_BY_WEEKDAY: [usize; 7] = [44, 40, 46, 50, 62, 78, 66];
+const WAVES_PER_DAY: u32 = 3;
+const VISITS_PER_WAVE_BY_WEEKDAY: [usize; 7] = [44, 40, 46, 50, 62, 78, 66];
 const VISITS_AT_ONCE: usize = 100;
 const DAY_OF_DEMANDS: u32 = 4;
 const DAY_OF_PRICE_DROPS: u32 = 15;
@@ -44,8 +44,9 @@ pub async fn play(market: &Market) -> Result<()> {
             DAY_OF_PRICE_DROPS => history.drop_prices().await?,
             _ => {}
         }
-        for wave in 0..WAVES_A_DAY {
-            let count = VISITS_A_WAVE_BY_WEEKDAY[day as usize % 7] + day as usize + history.random.random_range(0..12);
+        for wave in 0..WAVES_PER_DAY {
+            let count =
+                VISITS_PER_WAVE_BY_WEEKDAY[day as usize % 7] + day as usize + history.random.random_range(0..12);
             let mut visits = Vec::from_iter((0..count).map(|_| history.random_visit()));
             if wave == 0 && day % 6 == 1 {
                 let (user, uses_coupons, returns_a_unit) = (VISITOR.into(), day == 1, day == 7);
@@ -53,7 +54,7 @@ pub async fn play(market: &Market) -> Result<()> {
                 visits.push(Visit { user, collects: None, spins: false, basket, uses_coupons, returns_a_unit });
             }
             history.serve(visits).await?;
-            market.clock.advance(HOUR * 24 / WAVES_A_DAY);
+            market.clock.advance(HOUR * 24 / WAVES_PER_DAY);
         }
     }
     tokio::try_join!(campaigns::leave_demands(market), parcels::send(market, &history.sales, &mut history.random))?;

@@ -1,14 +1,13 @@
 //! The demo's goods and shoppers, and the calls that a shop would make for them.
 
-use crate::api::JobReply;
-use crate::cli::{client, client::Client, import};
-use anyhow::{Result, ensure};
-use kupon_actors::{Clock, JobStatus};
+use crate::cli::client::POLICY;
+use anyhow::{Context, Result, ensure};
+use kupon_actors::Clock;
+use kupon_client::{Client, Method, Policy, Url};
 use kupon_domain::Timestamp;
 use rand::{RngExt, rngs::StdRng};
-use reqwest::{Method, StatusCode};
 use serde_json::{Value, json};
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
 pub const PRODUCTS: &str = include_str!("products.csv");
 pub const SHOPPERS: usize = 3_000;
@@ -17,7 +16,8 @@ pub const VISITOR: &str = "ayse";
 pub const HOUR: Duration = Duration::from_secs(3_600);
 pub const DAY: Duration = Duration::from_secs(24 * 3_600);
 const SHIPPING: u64 = 4_999;
-const PATIENCE: Duration = Duration::from_secs(60);
+const TIMEOUT: Duration = Duration::from_secs(60);
+const POLL_INTERVAL: Duration = Duration::from_millis(25);
 
 #[derive(serde::Deserialize)]
 pub struct Product {
@@ -76,7 +76,8 @@ impl Product {
 }
 
 impl Market {
-    pub fn new(client: Client, clock: Clock) -> Result<Self> {
+    pub fn new(url: &str, key: &str, clock: Clock) -> Result<Self> {
+        let client = Client::new(url, key, Policy { poll_interval: POLL_INTERVAL, ..POLICY })?;
         let products = csv::Reader::from_reader(PRODUCTS.as_bytes()).deserialize().collect::<Result<_, _>>()?;
         Ok(Self { client, clock, products })
     }
@@ -95,49 +96,40 @@ impl Market {
         basket(&Vec::from_iter(picks.chunk_by(|a, b| a == b).map(|same| (&shelf[same[0]], same.len() as u32))))
     }
 
-    /// `None` if the state of things refuses it, as when a coupon has just sold out.
-    pub async fn attempt(&self, method: Method, path: &str, body: impl ToString) -> Result<Option<Value>> {
-        let (path, query) = path.split_once('?').map_or((path, None), |(path, query)| (path, Some(query)));
-        let request = self.client.request(method, &Vec::from_iter(path.split('/')), query).body(body.to_string());
-        match self.client.send(request).await? {
-            response if response.status() == StatusCode::CONFLICT => Ok(None),
-            response => client::read(response).await.map(Some).map_err(|error| error.context(path.to_owned())),
-        }
+    fn url(&self, path: &str) -> Result<Url> {
+        self.client.raw_url(&format!("/v1/{path}"))
     }
 
-    async fn call(&self, method: Method, path: &str, body: impl ToString) -> Result<Value> {
-        self.attempt(method, path, body).await?.ok_or_else(|| anyhow::anyhow!("{path} was refused"))
+    /// `None` if the state of things refuses it, as when a coupon has just sold out.
+    pub async fn attempt(&self, method: Method, path: &str, body: impl ToString) -> Result<Option<Value>> {
+        let reply = self.client.send(method, self.url(path)?, body.to_string()).await?;
+        (reply.status != 409).then(|| reply.read().context(path.to_owned())).transpose()
     }
 
     pub async fn get(&self, path: &str) -> Result<Value> {
-        self.call(Method::GET, path, "").await
+        self.client.call(Method::GET, self.url(path)?, "").await
     }
 
     pub async fn put(&self, path: &str, body: Value) -> Result<Value> {
-        self.call(Method::PUT, path, body).await
+        self.client.call(Method::PUT, self.url(path)?, body.to_string()).await
     }
 
     pub async fn post(&self, path: &str, body: impl ToString) -> Result<Value> {
-        self.call(Method::POST, path, body).await
+        self.client.call(Method::POST, self.url(path)?, body.to_string()).await
     }
 
     /// `target` is the kind, with its query.
     pub async fn import(&self, target: &str, file: impl ToString) -> Result<()> {
-        let job: JobReply = serde_json::from_value(self.post(&format!("imports/{target}"), file).await?)?;
-        let job = import::wait(&self.client, &job.id, &indicatif::ProgressBar::hidden()).await?;
-        ensure!(job.status == JobStatus::Done && job.accepted > job.rejected, "the demo's {target} did not load");
+        let id = self.client.upload(self.url(&format!("imports/{target}"))?, file.to_string().into(), || None).await?;
+        let job = self.client.wait_for_job(&id, |_| {}).await?;
+        let is_loaded = job["status"] == "done" && job["accepted"].as_u64() > job["rejected"].as_u64();
+        ensure!(is_loaded, "the demo's {target} did not load");
         Ok(())
     }
 
     pub async fn wait_for(&self, path: &str, is_ready: impl Fn(&Value) -> bool) -> Result<Value> {
-        let started = Instant::now();
-        loop {
-            match self.get(path).await? {
-                reply if is_ready(&reply) => return Ok(reply),
-                _ => ensure!(started.elapsed() < PATIENCE, "the demo waited too long for {path}"),
-            }
-            tokio::time::sleep(Duration::from_millis(25)).await;
-        }
+        let last = self.client.poll(self.url(path)?, TIMEOUT, &is_ready).await?;
+        Some(last).filter(is_ready).with_context(|| format!("the demo waited too long for {path}"))
     }
 
     pub async fn price(&self, user: &str, basket: &Value) -> Result<Value> {

@@ -7,7 +7,6 @@ mod parcels;
 mod tour;
 mod traffic;
 
-use super::client::{Client, Connection};
 use super::{serve, threads::Threads};
 use crate::{Policy, Server, listen};
 use anstream::println;
@@ -80,7 +79,7 @@ async fn play(mut address: SocketAddr, key: &Secret, is_key_given: bool, clock: 
         address.set_ip(Ipv4Addr::LOCALHOST.into());
     }
     let url = format!("http://{address}");
-    let market = Market::new(Client::new(Connection { url: url.parse()?, key: Some(key.0.clone()) })?, clock)?;
+    let market = Market::new(&url, &key.0, clock)?;
     println!("Opening a marketplace, and playing its first {} days…", history::DAYS);
     history::play(&market).await?;
     tour::show_basket(&market).await?;

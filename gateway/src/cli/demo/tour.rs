@@ -5,8 +5,8 @@ use super::market::{Market, VISITOR, basket, items, shopper};
 use anstream::println;
 use anyhow::Result;
 use futures::{StreamExt, TryStreamExt, stream};
+use kupon_client::Method;
 use rand::{SeedableRng, rngs::StdRng};
-use reqwest::Method;
 use serde_json::{Value, json};
 use std::time::Instant;
 

@@ -1,17 +1,23 @@
-//! A client that behaves as the docs ask: it sends a request again after a 429, a 503 or no reply.
+//! The shared client with assertions on its replies. It behaves as the docs ask: it sends a request again after a 429,
+//! a 503 or no reply.
 
 use super::{ADMIN_KEY, PATIENCE, column, contains, eventually, terms};
-use reqwest::{Method, header::HeaderMap};
+use kupon_client::{Client, Method, Policy, RetryOn, header::HeaderMap};
 use serde_json::{Value, json};
 use std::time::{Duration, Instant};
 
+const POLICY: Policy = Policy {
+    timeout: PATIENCE,
+    retry_on: RetryOn::NoReply,
+    retry_for: PATIENCE,
+    retry_pause: Duration::from_millis(50),
+    poll_interval: Duration::from_millis(25),
+};
+
 #[derive(Clone)]
 pub struct Api {
-    http: reqwest::Client,
+    client: Client,
     pub url: String,
-    key: Option<String>,
-    headers: HeaderMap,
-    retries: bool,
 }
 
 #[derive(Debug)]
@@ -57,47 +63,33 @@ impl Reply {
 
 impl Api {
     pub fn new(url: String) -> Self {
-        #[allow(deprecated, reason = "no TLS is spoken here")]
-        let _ = rustls::crypto::ring::default_provider().install_default();
-        let http = reqwest::Client::builder().no_proxy().tls_certs_only([]).build().unwrap();
-        Self { http, url, key: Some(ADMIN_KEY.into()), headers: HeaderMap::new(), retries: true }
+        Self { client: Client::new(&url, ADMIN_KEY, POLICY).unwrap(), url }
     }
 
     pub fn with_key(&self, key: Option<&str>) -> Self {
-        Self { key: key.map(Into::into), ..self.clone() }
+        Self { client: self.client.with_key(key), ..self.clone() }
     }
 
     pub fn with_header(&self, name: &'static str, value: &str) -> Self {
-        let mut api = self.clone();
-        api.headers.insert(name, value.parse().unwrap());
-        api
+        Self { client: self.client.with_header(name.parse().unwrap(), value.parse().unwrap()), ..self.clone() }
     }
 
     /// Sends each request once. No reply is status 0.
     pub fn once(&self) -> Self {
-        Self { retries: false, ..self.clone() }
+        Self { client: self.client.once(), ..self.clone() }
     }
 
     pub async fn send(&self, method: Method, path: &str, body: Vec<u8>) -> Reply {
-        let (started, mut may_be_repeat) =
-            (Instant::now(), std::env::var_os(kupon_store::testing::BUGGIFY_VARIABLE).is_some());
-        loop {
-            let reply = self.attempt(method.clone(), path, body.clone()).await;
-            let (status, headers, body) =
-                reply.unwrap_or_else(|error| (0, HeaderMap::new(), json!(format!("{error:?}"))));
-            if !self.retries || !matches!(status, 0 | 429 | 503) || started.elapsed() > PATIENCE {
-                return Reply { status, headers, body, may_be_repeat };
+        match self.client.send(method, self.client.raw_url(path).unwrap(), body).await {
+            Ok(kupon_client::Reply { status, headers, body, is_retry }) => {
+                let body = serde_json::from_slice(&body).unwrap_or_else(|_| String::from_utf8_lossy(&body).into());
+                let may_be_repeat = is_retry || std::env::var_os(kupon_store::testing::BUGGIFY_VARIABLE).is_some();
+                Reply { status: status.as_u16(), headers, body, may_be_repeat }
             }
-            may_be_repeat = true;
-            tokio::time::sleep(Duration::from_millis(50)).await;
+            Err(error) => {
+                Reply { status: 0, headers: HeaderMap::new(), body: json!(format!("{error:#}")), may_be_repeat: true }
+            }
         }
-    }
-
-    async fn attempt(&self, method: Method, path: &str, body: Vec<u8>) -> reqwest::Result<(u16, HeaderMap, Value)> {
-        let request = self.http.request(method, format!("{}{path}", self.url)).headers(self.headers.clone()).body(body);
-        let response = self.key.iter().fold(request, |request, key| request.bearer_auth(key)).send().await?;
-        let (status, headers, text) = (response.status().as_u16(), response.headers().clone(), response.text().await?);
-        Ok((status, headers, serde_json::from_str(&text).unwrap_or(Value::String(text))))
     }
 
     pub async fn get(&self, path: &str) -> Reply {
@@ -179,15 +171,9 @@ impl Api {
 
     /// Every item of a list whose path has a query.
     pub async fn all(&self, path: &str) -> Value {
-        let (mut items, mut cursor) = (Vec::new(), String::new());
-        loop {
-            let page = self.get(&format!("{path}&cursor={cursor}")).await.is(200).body;
-            items.extend(page["items"].as_array().unwrap().iter().cloned());
-            match page["next"].as_str() {
-                Some(next) => cursor = next.into(),
-                None => return items.into(),
-            }
-        }
+        let mut items = Vec::<Value>::new();
+        self.client.for_each(self.client.raw_url(path).unwrap(), |item| items.push(item)).await.unwrap();
+        items.into()
     }
 
     pub async fn upload(&self, kind: &str, file: impl Into<Vec<u8>>) -> String {
@@ -196,7 +182,9 @@ impl Api {
     }
 
     pub async fn finished(&self, job: &str) -> Reply {
-        eventually("the job ends", async || self.get(job).await.is(200).body["status"] != "running").await;
+        let ends =
+            self.client.wait_for_job(job.trim_start_matches("/v1/jobs/"), |it| assert!(it.is_some(), "no {job}"));
+        tokio::time::timeout(PATIENCE, ends).await.expect("the job never ended").unwrap();
         self.get(job).await
     }
 
