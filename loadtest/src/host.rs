@@ -1,8 +1,8 @@
 //! Ports and child processes on this host.
 
-use crate::api::Api;
+use crate::api::connect;
 use anyhow::{Context, Result, ensure};
-use reqwest::Method;
+use kupon_client::Method;
 use std::fs;
 use std::net::{Ipv4Addr, SocketAddr, TcpListener};
 use std::path::Path;
@@ -11,7 +11,7 @@ use tokio::process::{Child, Command};
 
 /// Below the ports that the kernel hands out, so that none is taken while its process restarts.
 const PORTS: std::ops::Range<u16> = 20_000..32_000;
-const START_PATIENCE: Duration = Duration::from_secs(60);
+const START_TIMEOUT: Duration = Duration::from_secs(60);
 
 pub fn free_address() -> Result<SocketAddr> {
     let mut attempts = (0..100).map(|_| TcpListener::bind((Ipv4Addr::LOCALHOST, rand::random_range(PORTS))));
@@ -30,7 +30,7 @@ pub async fn wait_for<F: Future<Output = bool>>(child: &mut Child, log: &Path, a
     let started = Instant::now();
     while !answers().await {
         ensure!(
-            child.try_wait()?.is_none() && started.elapsed() < START_PATIENCE,
+            child.try_wait()?.is_none() && started.elapsed() < START_TIMEOUT,
             "{} did not start: {}",
             log.file_stem().unwrap_or_default().display(),
             fs::read_to_string(log).unwrap_or_default().lines().last().unwrap_or_default()
@@ -42,8 +42,8 @@ pub async fn wait_for<F: Future<Output = bool>>(child: &mut Child, log: &Path, a
 
 /// Any reply will do. A node listens before it is ready, but answers only once it is.
 pub async fn wait_for_http(child: &mut Child, log: &Path, address: SocketAddr) -> Result<()> {
-    let api = &Api::new(&format!("http://{address}"), "none")?;
-    wait_for(child, log, || async { api.send(Method::GET, api.url(&[], &[]), Default::default()).await.is_ok() }).await
+    let api = &connect(&format!("http://{address}"), "none")?.once();
+    wait_for(child, log, || async { api.send(Method::GET, api.url(&[], &[]), "").await.is_ok() }).await
 }
 
 /// The processor time that these processes and their children have used.

@@ -10,6 +10,7 @@ pub mod compare;
 pub mod deliveries;
 mod engine;
 mod files;
+pub mod history;
 mod host;
 pub mod interrupt;
 mod market;
@@ -24,7 +25,6 @@ pub mod targeting;
 pub mod triggers;
 
 use anyhow::{Result, ensure};
-use files::{check_writable, open_text};
 use std::time::Duration;
 
 fn parse_duration(text: &str) -> Result<Duration> {

@@ -1,16 +1,16 @@
 //! `loadtest replay`: a shop's recorded baskets, priced against its own coupons.
 
-use crate::{api::Api, open_text};
+use crate::api::connect;
+use crate::files::{open_text, read_lines};
 use anyhow::{Context, Result, ensure};
 use bytes::Bytes;
 use futures::{StreamExt, TryStreamExt, stream};
 use hdrhistogram::Histogram;
 use indicatif::ProgressBar;
-use reqwest::{Method, Url};
+use kupon_client::{Client, Method, Url};
 use serde::Deserialize;
 use serde_json::value::RawValue;
 use std::collections::HashMap;
-use std::io::{BufRead, BufReader};
 use std::path::{Path, PathBuf};
 use std::time::{Duration, Instant};
 
@@ -75,7 +75,7 @@ struct Redemption {
 
 /// Says whether every redemption matched.
 pub async fn run(options: Options) -> Result<bool> {
-    let (api, folder) = (Api::new(&options.url, &options.key)?, &options.folder);
+    let (api, folder) = (connect(&options.url, &options.key)?, &options.folder);
     let requests = read_baskets(&api, folder)?;
     let redemptions = read_redemptions(folder)?;
     for (kind, name) in [("coupon-types", "coupon-types.ndjson"), ("coupons", "coupons.csv")] {
@@ -123,24 +123,18 @@ pub async fn run(options: Options) -> Result<bool> {
 }
 
 async fn send<'a>(
-    api: &Api,
+    api: &Client,
     requests: impl ExactSizeIterator<Item = &'a Request>,
     connections: u16,
     mut on_reply: impl FnMut(&'a Request, Priced),
 ) -> Result<(Histogram<u64>, Duration)> {
     let (bar, mut latencies, started) = (ProgressBar::new(requests.len() as u64), Histogram::new(3)?, Instant::now());
+    let api = api.once();
     let price = async |request: &'a Request| {
         let sent = Instant::now();
         let reply = api.send(Method::POST, request.url.clone(), request.body.clone()).await?;
         let took = sent.elapsed();
-        ensure!(
-            reply.succeeded(),
-            "a basket of user {} got {}: {}",
-            request.user,
-            reply.status,
-            reply.json()["detail"]
-        );
-        Ok((request, took, serde_json::from_slice(&reply.body)?))
+        anyhow::Ok((request, took, reply.read().with_context(|| format!("a basket of user {}", request.user))?))
     };
     let mut replies = stream::iter(requests).map(price).buffer_unordered(connections.into());
     while let Some((request, took, priced)) = replies.try_next().await? {
@@ -161,19 +155,13 @@ fn find(folder: &Path, name: &str) -> Option<PathBuf> {
     [name.to_owned(), format!("{name}.gz")].into_iter().map(|name| folder.join(name)).find(|path| path.exists())
 }
 
-fn read_baskets(api: &Api, folder: &Path) -> Result<Vec<Request>> {
+fn read_baskets(api: &Client, folder: &Path) -> Result<Vec<Request>> {
     let path = find(folder, "baskets.ndjson").with_context(|| format!("{} has no baskets.ndjson", folder.display()))?;
-    let mut requests = Vec::new();
-    for (line, number) in BufReader::new(open_text(&path)?).lines().zip(1..) {
-        let line = line?;
-        let line = line.trim();
-        if !line.is_empty() {
-            let Recorded { user_id, at, basket } =
-                serde_json::from_str(line).with_context(|| format!("{}, line {number}", path.display()))?;
-            let (url, day) = (api.url(&["users", &user_id, "basket"], &[("at", &at)]), at.chars().take(10).collect());
-            requests.push(Request { user: user_id, day, url, body: basket.get().to_owned().into() });
-        }
-    }
+    let requests = read_lines(&path, |line| {
+        let Recorded { user_id, at, basket } = serde_json::from_str(line)?;
+        let (url, day) = (api.url(&["users", &user_id, "basket"], &[("at", &at)]), at.chars().take(10).collect());
+        Ok(Request { user: user_id, day, url, body: basket.get().to_owned().into() })
+    })?;
     ensure!(!requests.is_empty(), "{} has no baskets", path.display());
     Ok(requests)
 }

@@ -1,16 +1,17 @@
 //! `loadtest seed`: fills a deployment with the made-up market, through the public import.
 
-use crate::api::{Api, Target};
+use crate::api::Target;
 use crate::market::{self, Market, TYPES, TYPICAL_WALLET, User};
 use anyhow::{Result, ensure};
 use flate2::{Compression, write::GzEncoder};
 use indicatif::{ProgressBar, ProgressStyle};
+use kupon_client::Client;
 use serde_json::Value;
 use std::io::{BufWriter, Write};
 use std::time::{Duration, Instant};
 
 /// The server stores a file until it is loaded, so a large market goes in many.
-const USERS_A_FILE: u64 = 250_000;
+const USERS_PER_FILE: u64 = 250_000;
 
 #[derive(clap::Args)]
 pub struct Options {
@@ -28,14 +29,14 @@ pub async fn run(Options { target, market }: Options) -> Result<bool> {
 }
 
 /// Running it again gives nobody a second coupon.
-pub async fn fill(api: &Api, market: Market) -> Result<Duration> {
+pub async fn fill(api: &Client, market: Market) -> Result<Duration> {
     let started = Instant::now();
     import_types(api, (0..TYPES).map(market::terms)).await?;
     let style = ProgressStyle::with_template("{wide_bar} {human_pos} of {human_len} coupons, {eta} left")?;
     let bar = ProgressBar::new(market.coupons).with_style(style);
     let endings: Vec<_> = (0..TYPES).map(|number| format!(",{}\n", market::type_id(number))).collect();
-    for first in (0..market.users()).step_by(USERS_A_FILE as usize) {
-        let users = first..market.users().min(first + USERS_A_FILE);
+    for first in (0..market.users()).step_by(USERS_PER_FILE as usize) {
+        let users = first..market.users().min(first + USERS_PER_FILE);
         let mut file = BufWriter::with_capacity(1 << 16, GzEncoder::new(Vec::new(), Compression::fast()));
         file.write_all(b"user_id,type\n")?;
         for user in users.clone().map(User) {
@@ -53,7 +54,7 @@ pub async fn fill(api: &Api, market: Market) -> Result<Duration> {
     Ok(started.elapsed())
 }
 
-pub async fn import_types(api: &Api, types: impl IntoIterator<Item = Value>) -> Result<u64> {
+pub async fn import_types(api: &Client, types: impl IntoIterator<Item = Value>) -> Result<u64> {
     api.import("coupon-types", types.into_iter().map(|terms| format!("{terms}\n")).collect::<String>()).await
 }
 
@@ -65,9 +66,9 @@ pub fn audience<T: std::fmt::Display>(coupons: impl IntoIterator<Item = (User, T
 }
 
 /// Refuses a deployment that lacks the market, where every basket would find an empty wallet and be quick.
-pub async fn check(api: &Api, market: Market) -> Result<()> {
+pub async fn check(api: &Client, market: Market) -> Result<()> {
     let last = User(market.users() - 1);
-    let coupons = api.list(&["users", &last.to_string(), "coupons"]).await?;
+    let coupons = api.list(&["users", &last.to_string(), "coupons"], &[]).await?;
     ensure!(
         coupons.len() as u64 >= last.wallet_size(),
         "the deployment does not hold a market of {0} coupons; run `loadtest seed --coupons {0}`, or name its size",

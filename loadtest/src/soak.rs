@@ -1,12 +1,12 @@
 //! `loadtest soak`: a steady load on a node with short retentions, to see what keeps growing.
 
-use crate::api::Api;
+use crate::api::connect;
 use crate::host::{free_address, resident_bytes, spawn, wait_for_http};
 use crate::market::{self, User};
 use crate::{seed, table};
 use anyhow::{Result, ensure};
 use futures::{TryStreamExt, stream};
-use reqwest::Method;
+use kupon_client::Client;
 use serde_json::{Value, json};
 use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
@@ -17,13 +17,13 @@ const KEY: &str = "soak-key";
 const SAMPLES: u32 = 10;
 const PRODUCTS: u64 = 1_000;
 /// A visit is a basket and a view; of so many, one also changes a price and places an order.
-const VISITS_AN_ORDER: u64 = 5;
+const VISITS_PER_ORDER: u64 = 5;
 const VISITS_AT_ONCE: usize = 64;
 /// The kinds of record that an order leaves behind.
 const OF_ORDERS: [&str; 5] = ["order", "ledger", "ledger-index", "log sales", "interest"];
 /// From the middle of the run to its end. Each round also leaves a type, a job and their like.
 const GROWTH_MAX: f64 = 1.15;
-const BYTES_A_ROUND_MAX: u64 = 4_000;
+const BYTES_PER_ROUND_MAX: u64 = 4_000;
 
 #[derive(clap::Args)]
 pub struct Options {
@@ -46,24 +46,24 @@ struct Sample {
     others: BTreeMap<String, u64>,
 }
 
-async fn visit(api: &Api, (round, users): (u32, u64), number: u64, until: &str) -> Result<()> {
+async fn visit(api: &Client, (round, users): (u32, u64), number: u64, until: &str) -> Result<()> {
     let (user, product) = (User(number).to_string(), format!("p{}", market::draw(number, round.into(), PRODUCTS)));
     let basket =
         json!({"currency": "TRY", "lines": [{"id": "a", "product_id": product, "seller_id": "s", "total": 50_000}]});
-    api.call(Method::POST, &["users", &user, "basket"], Some(&basket)).await?;
+    api.post(&["users", &user, "basket"], &basket).await?;
     let view = json!({"expires_at": until});
-    api.call(Method::PUT, &["users", &user, "relations", "view", &product], Some(&view)).await?;
-    if number.is_multiple_of(VISITS_AN_ORDER) {
+    api.put(&["users", &user, "relations", "view", &product], &view).await?;
+    if number.is_multiple_of(VISITS_PER_ORDER) {
         let listing =
             json!({"name": product, "currency": "TRY", "price": 1 + market::draw(number, round.into(), users)});
-        api.call(Method::PUT, &["products", &product], Some(&listing)).await?;
+        api.put(&["products", &product], &listing).await?;
         let order = json!({"basket": basket, "coupons": [format!("round-{round}")]});
-        api.call(Method::PUT, &["users", &user, "orders", &round.to_string()], Some(&order)).await?;
+        api.put(&["users", &user, "orders", &round.to_string()], &order).await?;
     }
     Ok(())
 }
 
-async fn run_round(api: &Api, options: &Options, round: u32) -> Result<()> {
+async fn run_round(api: &Client, options: &Options, round: u32) -> Result<()> {
     let (id, users) = (format!("round-{round}"), (options.rate as f64 * options.round.as_secs_f64()).ceil() as u64);
     let (started, until) =
         (Instant::now(), &crate::now().plus(2 * options.round + Duration::from_secs(30)).to_string());
@@ -100,8 +100,8 @@ pub async fn run(options: Options) -> Result<bool> {
     serve.args(["--keep-archive", &brief, "--event-log-age", &brief]).arg("--data").arg(folder.path().join("data"));
     let mut node = spawn(&mut serve, &log)?;
     wait_for_http(&mut node, &log, address).await?;
-    let (api, mut samples) = (Api::new(&url, KEY)?, Vec::new());
-    api.call(Method::PUT, &["groups", "soak"], Some(&json!({"limit": crate::measure::LIMIT}))).await?;
+    let (api, mut samples) = (connect(&url, KEY)?, Vec::new());
+    api.put(&["groups", "soak"], &json!({"limit": crate::measure::LIMIT})).await?;
     let rounds = (options.duration.div_duration_f64(options.round) as u32).div_ceil(SAMPLES).max(1);
     for nth in 0..SAMPLES {
         for round in nth * rounds..(nth + 1) * rounds {
@@ -109,20 +109,20 @@ pub async fn run(options: Options) -> Result<bool> {
         }
         samples.push(sample(&kupon, &url, folder.path(), node.id().unwrap_or_default()).await?);
     }
-    let recount = api.call(Method::POST, &["verify"], None).await?;
+    let recount = api.act(&["verify"]).await?;
     println!("{} orders, and {} mismatches in their recount", recount["orders"], recount["mismatch_count"]);
     Ok(report(&samples, rounds) && recount["mismatch_count"] == 0)
 }
 
-fn report(samples: &[Sample], rounds_a_sample: u32) -> bool {
+fn report(samples: &[Sample], rounds_per_sample: u32) -> bool {
     let rows = samples.iter().zip(1..).map(|(it, nth)| {
         let sizes =
             [it.memory, it.of_orders, it.others.values().sum()].map(|bytes| format!("{:.1}", bytes as f64 / 1e6));
-        [(nth * rounds_a_sample).to_string()].into_iter().chain(sizes).collect()
+        [(nth * rounds_per_sample).to_string()].into_iter().chain(sizes).collect()
     });
     println!("{}", table::plain(["round", "memory, MB", "records of orders, MB", "other records, MB"], rows));
     let (early, late) = samples.split_at(samples.len() / 2 + 1);
-    let slack = BYTES_A_ROUND_MAX * u64::from(rounds_a_sample * SAMPLES / 2);
+    let slack = BYTES_PER_ROUND_MAX * u64::from(rounds_per_sample * SAMPLES / 2);
     // Against the least of the late samples, since what is deleted by the round goes up and down.
     let grows = |size: &dyn Fn(&Sample) -> u64| {
         let (before, after) =

@@ -1,15 +1,15 @@
 //! `loadtest targeting`: how many of those whom a demand targets go on to buy from its seller.
 
-use crate::api::{Api, Target};
+use crate::api::Target;
 use crate::files::read_ndjson;
 use crate::measure::fresh_name;
 use anyhow::{Context, Result, ensure};
 use futures::{StreamExt, TryStreamExt, stream};
+use kupon_client::Client;
 use kupon_domain::basket::BasketSpec;
 use kupon_domain::{Id, Timestamp};
-use reqwest::Method;
 use serde::Deserialize;
-use serde_json::json;
+use serde_json::{Value, json};
 use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
 use std::{cmp::Reverse, io::Write, path::PathBuf, time::Duration};
 
@@ -87,16 +87,14 @@ impl History {
 }
 
 /// Returns the id of the type, once its coupons are issued.
-async fn run_demand(api: &Api, seller: &Id, coupons: usize) -> Result<String> {
+async fn run_demand(api: &Client, seller: &Id, coupons: usize) -> Result<String> {
     let terms = json!({"name": "Offer", "currency": "USD", "discount": {"amount": COUPON_AMOUNT}, "ends_at": "2099-01-01T00:00:00Z"});
     let (id, demand) =
         (fresh_name("ask"), json!({"seller_id": seller, "budget": coupons * COUPON_AMOUNT, "terms": terms}));
-    api.call(Method::PUT, &["demands", &id], Some(&demand)).await?;
-    let mut demand = api.call(Method::POST, &["demands", &id, "approve"], None).await?;
-    while demand["status"] != "issued" {
-        tokio::time::sleep(Duration::from_millis(20)).await;
-        demand = api.get(&["demands", &id]).await?;
-    }
+    api.put(&["demands", &id], &demand).await?;
+    api.act(&["demands", &id, "approve"]).await?;
+    let demand =
+        api.poll(api.url(&["demands", &id], &[]), Duration::MAX, |it: &Value| it["status"] == "issued").await?;
     Ok(demand["type"].as_str().unwrap_or_default().into())
 }
 
@@ -113,8 +111,11 @@ pub async fn run(Options { target, baskets, split, sellers, share }: Options) ->
         types.iter().map(String::as_str).zip(chosen.iter().map(|(_, it)| &it.later_buyers)).collect();
     let (mut issued, mut hits) = (0, 0);
     for user in &history.users {
-        for buyers in
-            api.list(&["users", user, "coupons"]).await?.iter().filter_map(|it| buyers_of.get(it["type"].as_str()?))
+        for buyers in api
+            .list(&["users", user, "coupons"], &[])
+            .await?
+            .iter()
+            .filter_map(|it| buyers_of.get(it["type"].as_str()?))
         {
             (issued, hits) = (issued + 1, hits + usize::from(buyers.contains(user)));
         }

@@ -1,19 +1,18 @@
 //! `loadtest triggers`: loads followers into a seeded deployment, and times events on their way to them.
 
-use crate::api::{Api, Target};
+use crate::api::{Target, post_lines, wait_for_items};
 use crate::engine::Kind;
 use crate::market::{self, Market, User};
-use crate::measure::{self, Baskets, OPEN_CONNECTIONS, Pace};
+use crate::measure::{self, Baskets, OPEN_CONNECTIONS, Pace, Shoppers};
 use crate::measure::{fresh_name, positive_count, report_rate, report_times};
 use crate::seed;
 use anyhow::{Result, ensure};
-use reqwest::Method;
+use kupon_client::Client;
 use serde_json::{Value, json};
-use std::sync::atomic::Ordering::Relaxed;
 use std::time::{Duration, Instant};
 
 const SMALL_AUDIENCE: u64 = 100;
-const LOG_LINES_A_REQUEST: usize = 20_000;
+const LOG_LINES_PER_REQUEST: usize = 20_000;
 const STALL_MAX: Duration = Duration::from_secs(60);
 
 #[derive(clap::Args)]
@@ -49,26 +48,23 @@ pub async fn run(Options { target, market, followers, rate, duration, small_even
     seed::check(&api, market).await?;
     load_followers(&api, &seller, followers).await?;
     let cap = json!({"max": 10_000, "per_seconds": 86_400});
-    api.call(Method::PUT, &["fatigue"], Some(&json!({"user": cap, "sender": cap}))).await?;
+    api.put(&["fatigue"], &json!({"user": cap, "sender": cap})).await?;
     seed::import_types(&api, [market::campaign(&seller, json!({"min_spend": 1_000_000}))]).await?;
 
-    let hot = measure::warm_up(&target, market)?;
-    let baskets = |pace| measure::send(&target, OPEN_CONNECTIONS, &mut Baskets::new(market, hot, pace));
-    let calm = baskets(Pace::steady(rate as f64, duration))?.of(Kind::Basket);
+    let hot = measure::warm(&target, market, Shoppers::hot(market))?;
+    let baskets = |pace| Baskets::new(market, hot, pace);
+    let calm =
+        measure::send(&target, OPEN_CONNECTIONS, &mut baskets(Pace::steady(rate as f64, duration)))?.of(Kind::Basket);
     println!("Baskets alone: p50 {:.2} ms, p99 {:.2} ms", calm.p50_ms, calm.p99_ms);
     for (what, actions) in
         [("a push", json!([push()])), ("a push and a coupon", json!([push(), {"grant": {"type": seller}}]))]
     {
-        let (name, pace) = (fresh_name("news"), Pace::steady(rate as f64, Duration::MAX));
-        api.call(Method::PUT, &["recipes", &name], Some(&recipe(&name, "follow", actions))).await?;
-        let (sender, stop, ids) = (api.clone(), pace.stop.clone(), (name.clone(), seller.clone()));
-        let fan_out = tokio::spawn(async move {
-            let took = send_event(&sender, &ids.0, &ids.1, Duration::from_millis(100)).await;
-            stop.store(true, Relaxed);
-            took
-        });
-        let beside = baskets(pace)?;
-        report_rate(&format!("users got {what}"), followers, fan_out.await??);
+        let name = fresh_name("news");
+        api.put(&["recipes", &name], &recipe(&name, "follow", actions)).await?;
+        let (sender, kind, followed) = (api.clone(), name.clone(), seller.clone());
+        let fan_out = async move { send_event(&sender, &kind, &followed, Duration::from_millis(100)).await };
+        let (took, beside) = measure::beside(&target, rate as f64, baskets, fan_out).await?;
+        report_rate(&format!("users got {what}"), followers, took);
         let (figures, unserved) = (beside.of(Kind::Basket), beside.counts().unserved());
         println!(
             "  Baskets meanwhile: p50 {:.2} ms, p99 {:.2} ms, {unserved} unserved",
@@ -80,14 +76,14 @@ pub async fn run(Options { target, market, followers, rate, duration, small_even
     Ok(true)
 }
 
-async fn load_followers(api: &Api, seller: &str, count: u64) -> Result<()> {
+async fn load_followers(api: &Client, seller: &str, count: u64) -> Result<()> {
     let rows: String = (0..count).map(|user| format!("{},follow,{seller}\n", User(user))).collect();
     let started = Instant::now();
     api.import("relations", format!("user_id,kind,target\n{rows}")).await?;
     report_rate("relations were imported", count, started.elapsed());
 
     let rule = json!({"path": format!("/{seller}/{{id}}"), "relation": {"user_id": "{user}", "kind": "view", "target": "{id}"}});
-    api.call(Method::PUT, &["capture-rules", seller], Some(&rule)).await?;
+    api.put(&["capture-rules", seller], &rule).await?;
     let line = |number| {
         let (user, product) = (User(market::scatter(number, count)), market::draw(number, 40, 100_000));
         format!(
@@ -97,18 +93,18 @@ async fn load_followers(api: &Api, seller: &str, count: u64) -> Result<()> {
     };
     let lines: Vec<_> = (0..count.div_ceil(4)).map(line).collect();
     let (started, mut captured) = (Instant::now(), 0);
-    for lines in lines.chunks(LOG_LINES_A_REQUEST) {
-        captured += api.post_lines(&["request-log"], lines.concat()).await?["relations"].as_u64().unwrap_or(0);
+    for lines in lines.chunks(LOG_LINES_PER_REQUEST) {
+        captured += post_lines(api, &["request-log"], lines.concat()).await?["relations"].as_u64().unwrap_or(0);
     }
     report_rate("were captured from a request log", captured, started.elapsed());
-    api.call(Method::DELETE, &["capture-rules", seller], None).await.map(drop)
+    api.delete(&["capture-rules", seller]).await
 }
 
 /// Returns the time from sending it until its last user is served.
-async fn send_event(api: &Api, kind: &str, target: &str, look_interval: Duration) -> Result<Duration> {
+async fn send_event(api: &Client, kind: &str, target: &str, look_interval: Duration) -> Result<Duration> {
     let (id, started) = (fresh_name("event"), Instant::now());
     let event = json!({"kind": kind, "target": target, "sender": target, "data": {"name": "Ayşe's Boutique"}});
-    let (mut progress, mut moved_at) = (api.call(Method::PUT, &["events", &id], Some(&event)).await?, started);
+    let (mut progress, mut moved_at) = (api.put(&["events", &id], &event).await?, started);
     while progress["status"] == "running" {
         ensure!(moved_at.elapsed() < STALL_MAX, "the event {id} makes no progress");
         tokio::time::sleep(look_interval).await;
@@ -118,18 +114,18 @@ async fn send_event(api: &Api, kind: &str, target: &str, look_interval: Duration
     Ok(started.elapsed())
 }
 
-async fn check_sends(api: &Api, recipe: &str, expected: u64) -> Result<()> {
+async fn check_sends(api: &Client, recipe: &str, expected: u64) -> Result<()> {
     let sends = &api.get(&["recipes", recipe, "results"]).await?["variants"][0]["sends"];
     ensure!(*sends == expected, "{sends} messages were sent instead of {expected}");
-    api.call(Method::DELETE, &["recipes", recipe], None).await.map(drop)
+    api.delete(&["recipes", recipe]).await
 }
 
-async fn small_audiences(api: &Api, seller: &str, events: usize) -> Result<()> {
+async fn small_audiences(api: &Client, seller: &str, events: usize) -> Result<()> {
     let (name, large) = (fresh_name("small"), fresh_name("large"));
     let rows: String = (0..SMALL_AUDIENCE).map(|user| format!("{name}-{user},follow,{name}\n")).collect();
     api.import("relations", format!("user_id,kind,target\n{rows}{name},favorite,{name}\n")).await?;
     for id in [&name, &large] {
-        api.call(Method::PUT, &["recipes", id], Some(&recipe(id, "follow", json!([push()])))).await?;
+        api.put(&["recipes", id], &recipe(id, "follow", json!([push()]))).await?;
     }
     let time_events = async |what: &str| {
         let mut times = Vec::new();
@@ -143,21 +139,16 @@ async fn small_audiences(api: &Api, seller: &str, events: usize) -> Result<()> {
     let fan_out = send_event(api, &large, seller, Duration::from_millis(100));
     tokio::try_join!(time_events("The same beside a large event"), fan_out)?;
     check_sends(api, &name, 2 * events as u64 * SMALL_AUDIENCE).await?;
-    api.call(Method::DELETE, &["recipes", &large], None).await?;
+    api.delete(&["recipes", &large]).await?;
 
-    api.call(
-        Method::PUT,
-        &["recipes", &name],
-        Some(&recipe("kupon.product.price_dropped", "favorite", json!([push()]))),
-    )
-    .await?;
+    api.put(&["recipes", &name], &recipe("kupon.product.price_dropped", "favorite", json!([push()]))).await?;
     let mut times = Vec::new();
     for drops in 0..=events {
         // So that the drops do not fall in step with the node's looks at its log.
         tokio::time::sleep(Duration::from_millis(market::draw(drops as u64, 41, 50))).await;
         let (product, started) = (json!({"name": "Boots", "currency": "TRY", "price": 9_000 - drops}), Instant::now());
-        api.call(Method::PUT, &["products", &name], Some(&product)).await?;
-        api.wait_for_items(&["users", &name, "messages"], &[], drops).await?;
+        api.put(&["products", &name], &product).await?;
+        wait_for_items(api, &["users", &name, "messages"], &[], drops).await?;
         times.extend((drops > 0).then(|| started.elapsed()));
     }
     report_times("A drop in price, until its message", times);

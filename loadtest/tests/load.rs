@@ -6,7 +6,7 @@ use kupon::{Server, listen};
 use kupon_actors::{Node, Secret, Settings, Storage};
 use kupon_cluster::Config;
 use kupon_store::testing;
-use loadtest::api::Api;
+use loadtest::api::connect;
 use serde_json::{Value, json};
 use std::path::Path;
 use tempfile::TempDir;
@@ -108,11 +108,13 @@ async fn recorded_requests_are_sent_in_time_order_audited_and_held_to_the_thresh
         json!({"at": "2027-11-26T03:00:09+03:00", "method": "post", "path": format!("{order}/cancel"), "status": 200}),
         json!({"at": "2027-11-26T00:00:00Z", "method": "PUT", "path": order, "body": {"basket": basket}}),
         json!({"at": "2027-11-26T00:00:01Z", "method": "POST", "path": "/v1/users/7/basket", "body": basket.to_string()}),
+        // The ledger's CSV comes in chunks.
+        json!({"at": "2027-11-26T00:00:02Z", "method": "GET", "path": "/v1/ledger?format=csv"}),
     ]);
     assert!(shop.passes(&format!("{run} {NO_THRESHOLDS}")).await.contains("The audit of 1 orders is clean"));
-    let api = Api::new(&shop.url, KEY).unwrap();
+    let api = connect(&shop.url, KEY).unwrap();
     assert_eq!(api.get(&["users", "a/b", "orders", "1"]).await.unwrap()["status"], "cancelled");
-    assert_eq!(shop.report().0["requests"]["basket"]["succeeded"], 1);
+    assert_eq!(["basket", "other"].map(|kind| shop.report().0["requests"][kind]["succeeded"].clone()), [1, 1]);
     shop.fails(&format!("{run} --max-basket-p99 1ns"), "PAST").await;
 
     shop.record(&[json!({"at": 0, "method": "POST", "path": "/v1/users/7/basket", "body": {"<script>": 1}})]);
@@ -162,8 +164,10 @@ async fn the_audit_notices_a_lost_order_a_coupon_used_twice_and_a_short_ledger()
             json!({"status": "confirmed", "discount": 5, "refunded": 0, "coupons": [{"type": "t", "discount": 5}]});
         match uri.path().rsplit('/').next().unwrap() {
             "lost" if method == Method::GET => (StatusCode::NOT_FOUND, Json(json!({}))),
-            "coupons" => (StatusCode::OK, Json(json!({"items": [{"type": "t"}]}))),
-            "ledger" => (StatusCode::OK, Json(json!({"items": [{"user_id": "u", "order": "a", "amount": 5}]}))),
+            "coupons" => (StatusCode::OK, Json(json!({"items": [{"type": "t", "status": "used"}]}))),
+            "ledger" => {
+                (StatusCode::OK, Json(json!({"items": [{"user_id": "u", "order": "a", "type": "t", "amount": 5}]})))
+            }
             _ => (StatusCode::OK, Json(order)),
         }
     };
@@ -217,7 +221,7 @@ async fn the_catalog_is_timed_and_a_recomputation_notices_what_the_files_lack() 
     let recompute = "recompute --products products.csv --types types.ndjson --purchases purchases.csv";
     assert!(shop.passes(recompute).await.contains("1 types, 2 entries"));
     let stranger = json!({"name": "D", "currency": "EUR", "price": 1});
-    Api::new(&shop.url, KEY).unwrap().call(Method::PUT, &["products", "d"], Some(&stranger)).await.unwrap();
+    connect(&shop.url, KEY).unwrap().put(&["products", "d"], &stranger).await.unwrap();
     shop.passes("seed --coupons 2k").await;
     let printed = shop.passes("catalog --coupons 2k --products 500 --purchases 500 --duration 50ms").await;
     assert!(printed.contains("500 purchases were imported") && printed.contains("top 100"), "{printed}");

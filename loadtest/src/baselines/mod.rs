@@ -103,8 +103,7 @@ struct Shop(Vec<CouponType>);
 impl Shop {
     fn open() -> Result<&'static Self> {
         let (mut types, id) = (market::compiled_types()?, format!("{HOT_GROUP}-0"));
-        let terms = serde_json::from_value(market::campaign(&id, serde_json::json!({"group": HOT_GROUP})))?;
-        types.push(CouponType::new(id.parse().map_err(anyhow::Error::msg)?, terms)?);
+        types.push(market::compile(&market::campaign(&id, serde_json::json!({"group": HOT_GROUP})))?);
         Ok(Box::leak(Box::new(Self(types))))
     }
 

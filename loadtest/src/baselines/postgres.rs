@@ -60,7 +60,7 @@ pub async fn issue_hot_coupons(address: &str) -> Result<()> {
     settle(&client).await
 }
 
-/// So that no chore left over from loading runs during a measurement.
+/// So that no task left over from loading runs during a measurement.
 async fn settle(client: &Client) -> Result<()> {
     client.batch_execute("VACUUM ANALYZE coupons").await?;
     Ok(client.batch_execute("CHECKPOINT").await?)

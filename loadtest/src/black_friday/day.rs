@@ -1,20 +1,20 @@
 //! The shoppers of a made-up day. Each visit prices its basket a few times, and some then check out.
 //! Some also collect a coupon, or spin the wheel.
 
-use super::book::{Book, Step};
 use super::giveaways::Giveaways;
 use super::promotions::Promotions;
 use super::{Plan, Shape};
 use crate::engine::{Kind, Outcome, Request, Script};
+use crate::history::{self, Call, Step, Terms};
 use crate::market::{self, User, scatter};
 use rand::prelude::*;
 use serde::Deserialize;
 use std::collections::BTreeMap;
 use std::{fmt::Write as _, io::Write as _, time::Duration};
 
-const BASKETS_A_VISIT: u32 = 5;
+const BASKETS_PER_VISIT: u32 = 5;
 /// Fifteen minutes.
-const VISITS_A_DAY: u32 = 96;
+const VISITS_PER_DAY: u32 = 96;
 const CHECKOUT_SHARE: f64 = 0.2;
 const COLLECT_SHARE: f64 = 0.05;
 const SPIN_SHARE: f64 = 0.05;
@@ -57,7 +57,7 @@ struct Offer {
 }
 
 pub struct Day<'a> {
-    pub book: Book,
+    pub history: Vec<history::Request>,
     pub giveaways: Giveaways,
     plan: &'a Plan,
     shape: Shape,
@@ -75,9 +75,9 @@ pub struct Day<'a> {
 impl<'a> Day<'a> {
     pub fn new(plan: &'a Plan, shape: Shape, promotions: &Promotions, giveaways: Giveaways) -> Self {
         let (name, rng) = (promotions.rush_id.clone(), StdRng::seed_from_u64(plan.seed));
-        let (book, agenda) = Default::default();
+        let (history, agenda) = Default::default();
         let mut day = Self {
-            book,
+            history,
             giveaways,
             plan,
             shape,
@@ -98,7 +98,7 @@ impl<'a> Day<'a> {
 
     /// Random arrivals at the peak's rate, thinned out to each hour's.
     fn arrival_after(&mut self, mut at: Duration) -> Option<Duration> {
-        let mean_gap = f64::from(BASKETS_A_VISIT) / self.plan.peak as f64;
+        let mean_gap = f64::from(BASKETS_PER_VISIT) / self.plan.peak as f64;
         loop {
             at += Duration::from_secs_f64(-mean_gap * (1.0 - self.rng.random::<f64>()).ln());
             if at >= self.plan.duration {
@@ -125,8 +125,8 @@ impl<'a> Day<'a> {
     fn admit_shopper(&mut self, at: Duration) {
         let users = self.plan.market.users();
         let user = User(scatter((self.rng.random::<f64>().powi(3) * users as f64) as u64, users));
-        let baskets = self.rng.random_range(1..2 * BASKETS_A_VISIT);
-        self.arrive(at, user, Next::Basket { left: baskets - 1, gap: self.plan.duration / VISITS_A_DAY / baskets });
+        let baskets = self.rng.random_range(1..2 * BASKETS_PER_VISIT);
+        self.arrive(at, user, Next::Basket { left: baskets - 1, gap: self.plan.duration / VISITS_PER_DAY / baskets });
         for (share, next) in [(COLLECT_SHARE, Next::Collect), (SPIN_SHARE, Next::Spin)] {
             // An eager shopper taps up to three times at once.
             let taps = if self.rng.random_bool(share) { self.rng.random_range(1..=3) } else { 0 };
@@ -212,7 +212,7 @@ impl Script for Day<'_> {
         (kind, visit)
     }
 
-    fn hear(&mut self, visit: Visit, outcome: Outcome, now: Duration) {
+    fn hear(&mut self, visit: Visit, outcome: Outcome, due: Duration, now: Duration) {
         let step = match visit.next {
             Next::Basket { .. } => None,
             Next::Collect => return self.giveaways.note(visit.user, None, outcome),
@@ -222,7 +222,14 @@ impl Script for Day<'_> {
             Next::Cancel => Some(Step::Cancel),
         };
         if let Some(step) = step {
-            self.book.note((visit.user.to_string(), self.order_id(&visit)), step, outcome);
+            let terms = match &visit.next {
+                Next::Place { coupons, holds } => {
+                    Some(Terms { coupons: coupons.clone(), hold_seconds: holds.then_some(HOLD_SECONDS) })
+                }
+                _ => None,
+            };
+            let call = Call { user: visit.user.to_string(), step, order: self.order_id(&visit), terms };
+            self.history.push(history::Request::generated(call, due, now, outcome));
         }
         if let Outcome::Answered { status: 200..300, body } = outcome
             && let Some((pause, next)) = self.follow(&visit.next, body)

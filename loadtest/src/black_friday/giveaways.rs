@@ -1,18 +1,18 @@
 //! What shoppers get by themselves during the day: a limited coupon to collect, and a wheel.
 
-use crate::api::Api;
 use crate::engine::Outcome;
+use crate::history::{READS_AT_ONCE, Tally, check_limit};
 use crate::market::{self, User};
 use crate::measure::fresh_name;
 use crate::seed;
 use anyhow::Result;
 use futures::{StreamExt, TryStreamExt, stream};
-use reqwest::Method;
+use kupon_client::{Client, Method};
 use serde::Serialize;
 use serde_json::{Value, json};
 use std::collections::BTreeMap;
 
-const SPINS_A_DAY: u64 = 2;
+const SPINS_PER_DAY: u64 = 2;
 const DAY_MILLIS: i64 = 24 * 3_600 * 1_000;
 
 #[derive(Clone)]
@@ -35,13 +35,6 @@ struct Told {
     was_sold_out: bool,
 }
 
-/// What replies said that a user got, and the requests that had no clear reply.
-#[derive(Clone, Copy, Default)]
-struct Tally {
-    sure: u64,
-    unsure: u64,
-}
-
 #[derive(Serialize)]
 pub struct Given {
     pub limit: u64,
@@ -50,21 +43,14 @@ pub struct Given {
     pub prizes: u64,
 }
 
-impl Tally {
-    fn allows(self, found: u64) -> bool {
-        (self.sure..=self.sure + self.unsure).contains(&found)
-    }
-}
-
 impl Giveaways {
-    pub async fn prepare(api: &Api, limit: u64) -> Result<Self> {
+    pub async fn prepare(api: &Client, limit: u64) -> Result<Self> {
         let (collect_id, prize_id) = (fresh_name("mega"), fresh_name("prize"));
         let collectable = market::campaign(&collect_id, json!({"collect": {"limit": limit, "featured": true}}));
-        seed::import_types(api, [collectable, market::campaign(&prize_id, json!({"per_user": 2 * SPINS_A_DAY}))])
+        seed::import_types(api, [collectable, market::campaign(&prize_id, json!({"per_user": 2 * SPINS_PER_DAY}))])
             .await?;
         let prizes = json!([{"type": prize_id, "weight": 1, "stock": limit}, {"type": null, "weight": 3}]);
-        api.call(Method::PUT, &["wheels", &prize_id], Some(&json!({"prizes": prizes, "spins_per_day": SPINS_A_DAY})))
-            .await?;
+        api.put(&["wheels", &prize_id], &json!({"prizes": prizes, "spins_per_day": SPINS_PER_DAY})).await?;
         Ok(Self {
             collect_id,
             prize_id,
@@ -79,51 +65,48 @@ impl Giveaways {
         let told = self.by_user.entry(user.0).or_default();
         let json = |body| serde_json::from_slice::<Value>(body).unwrap_or_default();
         match (outcome, spin) {
-            (Outcome::Answered { status: 200..300, .. }, None) => told.collected.sure = 1,
+            (Outcome::Answered { status: 200..300, .. }, None) => told.collected.acknowledged = 1,
             (Outcome::Answered { status: 200..300, body }, Some(spin)) => {
-                told.prizes.sure += u64::from(json(body)["prize"].is_string());
+                told.prizes.acknowledged += u64::from(json(body)["prize"].is_string());
                 told.spins.insert(spin, json(body));
             }
             (Outcome::Answered { status: 400..429, body }, _) => told.was_sold_out |= json(body)["code"] == "sold_out",
             (Outcome::Unsent, _) => {}
-            (_, None) => told.collected.unsure += 1,
-            (_, Some(_)) => told.prizes.unsure += 1,
+            (_, None) => told.collected.unknown += 1,
+            (_, Some(_)) => told.prizes.unknown += 1,
         }
     }
 
     /// Returns the user's collected coupons and prizes, and the violations.
-    async fn audit_user(&self, api: &Api, user: User, told: &Told) -> Result<([u64; 2], Vec<String>)> {
+    async fn audit_user(&self, api: &Client, user: User, told: &Told) -> Result<([u64; 2], Vec<String>)> {
         let (id, days) = (user.to_string(), crate::now().millis() / DAY_MILLIS - self.first_day + 1);
         let mut violations = Vec::new();
         for (spin, reply) in &told.spins {
-            let again = api
-                .call(Method::PUT, &["users", &id, "wheels", &self.prize_id, "spins", &spin.to_string()], None)
-                .await?;
+            let url = api.url(&["users", &id, "wheels", &self.prize_id, "spins", &spin.to_string()], &[]);
+            let again = api.call(Method::PUT, url, "").await?;
             violations
                 .extend((again != *reply).then(|| format!("spin {spin} of {user} gave {reply}, and then {again}")));
         }
-        let wallet = api.list(&["users", &id, "coupons"]).await?;
+        let wallet = api.list(&["users", &id, "coupons"], &[]).await?;
         let [collected, prizes] = [&self.collect_id, &self.prize_id]
             .map(|id| wallet.iter().filter(|coupon| coupon["type"] == *id).count() as u64);
-        if collected > 1 || !told.collected.allows(collected) || !told.prizes.allows(prizes) {
-            violations
-                .push(format!("{user} has {collected} collected coupons and {prizes} prizes, against its replies"));
-        }
-        if told.spins.len() as u64 > SPINS_A_DAY * days as u64 {
+        violations.extend(check_limit(&format!("collected coupons of {user}"), collected, 1, false));
+        violations.extend(told.collected.check(&format!("collected coupons of {user}"), collected));
+        violations.extend(told.prizes.check(&format!("prizes of {user}"), prizes));
+        if told.spins.len() as u64 > SPINS_PER_DAY * days as u64 {
             violations.push(format!("{user} spun {} times", told.spins.len()));
         }
         Ok(([collected, prizes], violations))
     }
 
-    pub async fn audit(&self, api: &Api, violations: &mut Vec<String>) -> Result<Given> {
+    pub async fn audit(&self, api: &Client, violations: &mut Vec<String>) -> Result<Given> {
         let audits = stream::iter(&self.by_user).map(|(user, told)| self.audit_user(api, User(*user), told));
-        let (counts, found): (Vec<_>, Vec<_>) = audits.buffered(super::audit::READS_AT_ONCE).try_collect().await?;
+        let (counts, found): (Vec<_>, Vec<_>) = audits.buffered(READS_AT_ONCE).try_collect().await?;
         violations.extend(found.concat());
         let ([collected, prizes], limit) =
             ([0, 1].map(|at| counts.iter().map(|counts| counts[at]).sum::<u64>()), self.limit);
-        if collected > limit || collected < limit && self.by_user.values().any(|told| told.was_sold_out) {
-            violations.push(format!("{collected} coupons were collected, not exactly the limit of {limit}"));
-        }
+        let was_sold_out = self.by_user.values().any(|told| told.was_sold_out);
+        violations.extend(check_limit("collected coupons", collected, limit, was_sold_out));
         let counted = api.get(&["wheels", &self.prize_id]).await?["prizes"][0]["won"].take();
         if prizes > limit || counted != prizes {
             violations.push(format!("wallets hold {prizes} prizes; the wheel counts {counted}, of a stock of {limit}"));

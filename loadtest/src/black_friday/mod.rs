@@ -1,7 +1,5 @@
 //! `loadtest black-friday`: a day's load in minutes, or recorded requests, and an audit of what came of it.
 
-mod audit;
-mod book;
 mod charts;
 mod day;
 mod giveaways;
@@ -12,9 +10,10 @@ mod report;
 mod shape;
 
 use crate::api::Target;
+use crate::history::{self, Rules, State};
 use crate::market::{Market, parse_count};
 use crate::measure::{self, OPEN_CONNECTIONS, positive_count};
-use crate::{check_writable, parse_duration, seed};
+use crate::{files::check_writable, parse_duration, seed};
 use anyhow::{Context, Result, ensure};
 use day::Day;
 use giveaways::Giveaways;
@@ -88,9 +87,7 @@ pub async fn run(options: Options) -> Result<bool> {
     let Options { target, plan, thresholds, .. } = &options;
     ensure!(options.recorded.is_some() || options.speed == 1.0, "--speed goes with --recorded; a day has --duration");
     let traffic = match (&options.recorded, &plan.shape) {
-        (Some(file), _) => {
-            Traffic::Recorded(Recording::read(file, options.speed).with_context(|| file.display().to_string())?)
-        }
+        (Some(file), _) => Traffic::Recorded(Recording::read(file, options.speed)?),
         (_, Some(file)) => {
             Traffic::Day(Shape::read(file, plan.column.as_deref()).with_context(|| file.display().to_string())?)
         }
@@ -102,23 +99,29 @@ pub async fn run(options: Options) -> Result<bool> {
     }
     let [json_path, html_path] = ["json", "html"].map(|extension| options.report.with_added_extension(extension));
     check_writable(&json_path).and_then(|()| check_writable(&html_path))?;
-    let (record, book, promotions) = match traffic {
-        Traffic::Recorded(mut recording) => (measure::send(target, connections, &mut recording)?, recording.book, None),
+    let (record, history, promotions) = match traffic {
+        Traffic::Recorded(mut recording) => {
+            (measure::send(target, connections, &mut recording)?, recording.history, None)
+        }
         Traffic::Day(shape) => {
             let promotions = Promotions::prepare(&api, plan).await?;
             let giveaways = Giveaways::prepare(&api, plan.rush).await?;
             let (bulk, mut day) = (promotions.issue_later(&api), Day::new(plan, shape, &promotions, giveaways));
             let record = measure::send(target, connections, &mut day)?;
-            (record, day.book, Some((bulk.await?, promotions, day.giveaways)))
+            (record, day.history, Some((bulk.await?, promotions, day.giveaways)))
         }
     };
-    eprintln!("Auditing {} orders; a node that is down gets a minute to come back", book.orders.len());
-    let mut report = Report::new(&record, book.orders.len(), promotions.as_ref().map(|_| plan.duration));
+    let lives = history::lives(&history);
+    eprintln!("Auditing {} orders; a node that is down gets a minute to come back", lives.len());
+    let mut report = Report::new(&record, lives.len(), promotions.as_ref().map(|_| plan.duration));
     let audit = async {
-        let (endings, mut violations) = audit::run(&api, &book).await?;
+        let coupons = promotions.iter().map(|(_, promotions, _)| promotions.rush(&history)).collect();
+        let rules = Rules { coupons, all_users: None };
+        let state = State::read(std::slice::from_ref(&api), &lives, &rules).await?;
+        let mut violations = history::check(&history, &rules, &state);
         if let Some((bulk, promotions, giveaways)) = promotions {
             report.giveaways = Some(giveaways.audit(&api, &mut violations).await?);
-            report.promotions = Some(promotions.audit(&api, &endings, bulk, &mut violations).await?);
+            report.promotions = Some(promotions.audit(&api, &state, bulk, &mut violations).await?);
         }
         anyhow::Ok(violations)
     };

@@ -1,19 +1,19 @@
 //! The day's two events: a first-X coupon at midnight, and a campaign issued in the morning.
 
 use super::Plan;
-use super::audit::Ending;
-use crate::api::Api;
+use crate::history::{Coupon, Request, State};
 use crate::market::{self, User, scatter};
 use crate::measure::fresh_name;
 use crate::seed;
 use anyhow::{Result, ensure};
-use reqwest::Method;
+use kupon_client::Client;
+use kupon_domain::order::OrderStatus;
 use serde::Serialize;
 use serde_json::json;
 use std::time::{Duration, Instant};
 use tokio::task::JoinHandle;
 
-const RACERS_A_USE: u64 = 5;
+const RACERS_PER_USE: u64 = 5;
 const BULK_STARTS_AT: f64 = 9.0 / 24.0;
 const BULK_WALLETS_CHECKED: u64 = 200;
 
@@ -39,10 +39,10 @@ pub struct Outcomes {
 }
 
 impl Promotions {
-    pub async fn prepare(api: &Api, plan: &Plan) -> Result<Self> {
+    pub async fn prepare(api: &Client, plan: &Plan) -> Result<Self> {
         ensure!(plan.rush < plan.market.users(), "--rush must be below the market's {} users", plan.market.users());
         let (users, rush_id, bulk_id) = (plan.market.users(), fresh_name("rush"), fresh_name("gift"));
-        api.call(Method::PUT, &["groups", &rush_id], Some(&json!({"limit": plan.rush}))).await?;
+        api.put(&["groups", &rush_id], &json!({"limit": plan.rush})).await?;
         let types = [market::campaign(&rush_id, json!({"group": rush_id})), market::campaign(&bulk_id, json!({}))];
         seed::import_types(api, types).await?;
         let (bulk_users, bulk_starts) = (plan.bulk.min(users), plan.duration.mul_f64(BULK_STARTS_AT));
@@ -52,7 +52,7 @@ impl Promotions {
     }
 
     pub fn racers(&self) -> impl Iterator<Item = User> {
-        (0..self.users.min(self.rush_limit * RACERS_A_USE))
+        (0..self.users.min(self.rush_limit * RACERS_PER_USE))
             .map(|number| User(scatter(self.users - 1 - number, self.users)))
     }
 
@@ -62,7 +62,7 @@ impl Promotions {
     }
 
     /// Call as the day starts. The task returns how long the import took.
-    pub fn issue_later(&self, api: &Api) -> JoinHandle<Result<Duration>> {
+    pub fn issue_later(&self, api: &Client) -> JoinHandle<Result<Duration>> {
         let file = seed::audience((0..self.bulk_users).map(|number| (self.bulk_user(number), &self.bulk_id)));
         let (api, delay) = (api.clone(), self.bulk_starts);
         tokio::spawn(async move {
@@ -72,33 +72,34 @@ impl Promotions {
         })
     }
 
+    /// No order of the rush is cancelled, so it must have sold out if anyone lost.
+    pub fn rush(&self, history: &[Request]) -> Coupon {
+        let must_sell_out = history.iter().any(|request| request.outcome.refuses(&self.rush_id));
+        Coupon {
+            id: self.rush_id.clone(),
+            discount: market::CAMPAIGN_DISCOUNT,
+            cap: Some(self.rush_limit),
+            must_sell_out,
+        }
+    }
+
     pub async fn audit(
         &self,
-        api: &Api,
-        endings: &[Ending<'_>],
+        api: &Client,
+        state: &State,
         bulk: Result<Duration>,
         violations: &mut Vec<String>,
     ) -> Result<Outcomes> {
-        let is_winner = |ending: &&Ending| ending.confirmed_coupons().any(|(id, _)| id == self.rush_id);
-        let (rush_orders, limit) = (endings.iter().filter(is_winner).count() as u64, self.rush_limit);
-        let anyone_lost = endings.iter().any(|ending| ending.entry.refused_coupon.as_ref() == Some(&self.rush_id));
-        if rush_orders > limit || anyone_lost && rush_orders < limit {
-            violations.push(format!("the rush has {rush_orders} orders, not exactly its limit of {limit}"));
-        }
-        let used = api.get(&["groups", &self.rush_id]).await?["used"].take();
-        if used != rush_orders {
-            violations.push(format!("the rush's group counts {used} uses for {rush_orders} orders"));
-        }
         for number in 0..self.bulk_users.min(BULK_WALLETS_CHECKED) * u64::from(bulk.is_ok()) {
             let user = self.bulk_user(scatter(number, self.bulk_users));
-            let wallet = api.list(&["users", &user.to_string(), "coupons"]).await?;
+            let wallet = api.list(&["users", &user.to_string(), "coupons"], &[]).await?;
             let count = wallet.iter().filter(|coupon| coupon["type"] == self.bulk_id).count();
             violations.extend((count != 1).then(|| format!("the bulk issue gave {user} {count} coupons")));
         }
         Ok(Outcomes {
-            rush_limit: limit,
+            rush_limit: self.rush_limit,
             rush_shoppers: self.racers().count() as u64,
-            rush_orders,
+            rush_orders: state.count(OrderStatus::Confirmed, &self.rush_id),
             bulk_coupons: bulk.as_ref().map_or(0, |_| self.bulk_users),
             bulk_starts_at_second: self.bulk_starts.as_secs_f64(),
             bulk_failure: bulk.as_ref().err().map(|error| format!("{error:#}")),

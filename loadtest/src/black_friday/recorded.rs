@@ -1,13 +1,13 @@
 //! Recorded requests: one JSON object a line, each sent as long after the first as it was recorded.
 
-use super::book::{Book, Step};
 use crate::engine::{Kind, Outcome, Request, Script};
+use crate::files::read_lines;
+use crate::history::{self, Call, Step};
 use anyhow::{Context, Result, anyhow, bail, ensure};
 use axum::http::uri::PathAndQuery;
 use kupon_domain::Timestamp;
 use serde::Deserialize;
 use serde_json::{Value, value::RawValue};
-use std::io::{BufRead, BufReader};
 use std::{collections::VecDeque, path::Path, time::Duration};
 
 const METHODS: [&str; 5] = ["GET", "POST", "PUT", "PATCH", "DELETE"];
@@ -25,28 +25,27 @@ struct Line<'a> {
 }
 
 pub struct Recording {
-    pub book: Book,
+    pub history: Vec<history::Request>,
     requests: VecDeque<(Duration, Request)>,
 }
 
 impl Recording {
     /// Reads all of it first, so that a bad line stops the run before anything is sent.
     pub fn read(file: &Path, speed: f64) -> Result<Self> {
-        let mut requests = Vec::new();
-        for (line, number) in BufReader::new(crate::open_text(file)?).lines().zip(1..) {
-            let parse = || Some(line?).filter(|line| !line.trim().is_empty()).map(|line| parse_line(&line)).transpose();
-            requests.extend(parse().with_context(|| format!("line {number}"))?);
-        }
+        let mut requests = read_lines(file, parse_line)?;
         requests.sort_by(|(a, _), (b, _)| a.total_cmp(b));
-        let (first, last) =
-            requests.first().zip(requests.last()).map(|(a, b)| (a.0, b.0)).context("it has no requests")?;
+        let (first, last) = requests
+            .first()
+            .zip(requests.last())
+            .map(|(a, b)| (a.0, b.0))
+            .with_context(|| format!("{} has no requests", file.display()))?;
         ensure!(
             (last - first) / speed <= SPAN_MAX.as_secs_f64(),
-            "it would take over a day; is `at` in seconds? Or raise --speed"
+            "the recording would take over a day; is `at` in seconds? Or raise --speed"
         );
         eprintln!("Sending {} requests over {:.0} s", requests.len(), (last - first) / speed);
         let timed = requests.into_iter().map(|(at, request)| (Duration::from_secs_f64((at - first) / speed), request));
-        Ok(Self { book: Book::default(), requests: timed.collect() })
+        Ok(Self { history: Vec::new(), requests: timed.collect() })
     }
 }
 
@@ -73,9 +72,7 @@ fn parse_line(text: &str) -> Result<(f64, Request)> {
     Ok((at, Request { method, path: path.to_string(), body: body.into() }))
 }
 
-type OrderStep = ((String, String), Step);
-
-fn classify(request: &Request) -> (Kind, Option<OrderStep>) {
+fn classify(request: &Request) -> (Kind, Option<Call>) {
     let segments: Vec<_> = request.path.split('?').next().unwrap_or_default().split('/').skip(1).collect();
     let (user, id, step) = match (request.method, segments.as_slice()) {
         ("POST", ["v1", "users", _, "basket"]) => return (Kind::Basket, None),
@@ -86,11 +83,13 @@ fn classify(request: &Request) -> (Kind, Option<OrderStep>) {
         _ => return (Kind::Other, None),
     };
     let decode = |segment: &str| percent_encoding::percent_decode_str(segment).decode_utf8_lossy().into_owned();
-    (if step == Step::Place { Kind::Checkout } else { Kind::FollowUp }, Some(((decode(user), decode(id)), step)))
+    // A recording may begin in the middle of an order's life, so its terms explain nothing.
+    let call = Call { user: decode(user), step, order: decode(id), terms: None };
+    (if step == Step::Place { Kind::Checkout } else { Kind::FollowUp }, Some(call))
 }
 
 impl Script for Recording {
-    type Ticket = Option<OrderStep>;
+    type Ticket = Option<Call>;
 
     fn next_due(&mut self, _: Duration) -> Option<Duration> {
         self.requests.front().map(|(due, _)| *due)
@@ -101,7 +100,7 @@ impl Script for Recording {
         classify(request)
     }
 
-    fn hear(&mut self, ticket: Self::Ticket, outcome: Outcome, _: Duration) {
-        ticket.into_iter().for_each(|(order, step)| self.book.note(order, step, outcome));
+    fn hear(&mut self, ticket: Self::Ticket, outcome: Outcome, due: Duration, now: Duration) {
+        self.history.extend(ticket.map(|call| history::Request::generated(call, due, now, outcome)));
     }
 }

@@ -19,7 +19,7 @@ impl Shape {
 
     pub fn read(file: &Path, column: Option<&str>) -> Result<Self> {
         let mut text = String::new();
-        crate::open_text(file)?.read_to_string(&mut text).context("save it as UTF-8 text")?;
+        crate::files::open_text(file)?.read_to_string(&mut text).context("save it as UTF-8 text")?;
         Self::parse(&text, column)
     }
 

@@ -2,13 +2,13 @@
 
 mod paths;
 
-use crate::api::{Api, Target};
+use crate::api::{Target, wait_for_items};
 use crate::engine::{Kind, Record};
 use crate::market::{self, Market};
-use crate::measure::{self, BASKET_CONNECTIONS, Baskets, Pace, Reads, positive_count, report_rate};
+use crate::measure::{self, BASKET_CONNECTIONS, Baskets, Pace, Reads, Shoppers, positive_count, report_rate};
 use crate::{seed, table};
 use anyhow::Result;
-use reqwest::Method;
+use kupon_client::Client;
 use serde_json::json;
 use std::time::{Duration, Instant};
 
@@ -46,7 +46,7 @@ pub async fn run(Options { target, market, products, purchases, reads_only, dura
         let pace = Pace { rate, ..Pace::flat_out(duration) };
         note(what, Kind::Other, measure::send_all(&target, BASKET_CONNECTIONS, &mut Reads::new(pace, path))?);
     }
-    let hot = measure::warm_up(&target, market)?;
+    let hot = measure::warm(&target, market, Shoppers::hot(market))?;
     let baskets = &mut Baskets::new(market, hot, Pace::flat_out(duration));
     note("Hot baskets, flat out", Kind::Basket, measure::send_all(&target, BASKET_CONNECTIONS, baskets)?);
     println!("{}", table::plain(["", "a second", "p50 ms", "p99 ms"], rows));
@@ -54,20 +54,20 @@ pub async fn run(Options { target, market, products, purchases, reads_only, dura
 }
 
 /// Each import is timed from the start of its upload until a write made after it can be read.
-async fn import(api: &Api, products: u64, purchases: u64) -> Result<()> {
+async fn import(api: &Client, products: u64, purchases: u64) -> Result<()> {
     let name = measure::fresh_name("last");
     let (file, started) = (market::products_file(products), Instant::now());
     api.import("products", file).await?;
     let last = json!({"name": name, "currency": "TRY", "price": 1, "seller_id": "seller-0", "categories": [name]});
-    api.call(Method::PUT, &["products", &name], Some(&last)).await?;
-    api.wait_for_items(&["coupon-types", &market::type_id(0), "products"], &[("category", &name)], 1).await?;
+    api.put(&["products", &name], &last).await?;
+    wait_for_items(api, &["coupon-types", &market::type_id(0), "products"], &[("category", &name)], 1).await?;
     report_rate("products were imported", products, started.elapsed());
 
     let (file, started) = (market::purchases_file(&name, purchases, products, crate::now()), Instant::now());
     api.import("purchases", file).await?;
     let last = json!({"purchases": [{"id": name, "product_id": name, "at": "2020-01-01T00:00:00Z"}]});
-    api.call(Method::POST, &["purchases"], Some(&last)).await?;
-    api.wait_for_items(&["top-sellers"], &[("category", &name)], 1).await?;
+    api.post(&["purchases"], &last).await?;
+    wait_for_items(api, &["top-sellers"], &[("category", &name)], 1).await?;
     report_rate("purchases were imported", purchases, started.elapsed());
     Ok(())
 }

@@ -2,11 +2,10 @@
 
 use super::workload::Workload;
 use super::{PRIMARY_ZONE, Plan, Rig, market, node_name, zone_of};
-use crate::api::Api;
 use anyhow::{Context, Result, ensure};
 use futures::future::try_join_all;
+use kupon_client::Client;
 use rand::prelude::*;
-use reqwest::Method;
 use serde_json::{Value, json};
 use std::ops::Range;
 use std::time::{Duration, Instant};
@@ -14,7 +13,7 @@ use tokio::time::sleep;
 
 /// Enough users that hardly a shard of 64 goes without one.
 const PROBES: usize = 300;
-const SETTLE_PATIENCE: Duration = Duration::from_secs(90);
+const SETTLE_TIMEOUT: Duration = Duration::from_secs(90);
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, clap::ValueEnum)]
 pub enum Fault {
@@ -64,7 +63,7 @@ struct Scene<'a> {
     workload: &'a Workload,
     victim: usize,
     /// A node that the fault spares.
-    witness: Api,
+    witness: Client,
     /// How long a fault lasts that the cluster cannot mend by itself.
     duration: Duration,
     began: Instant,
@@ -166,16 +165,16 @@ impl Scene<'_> {
     }
 
     async fn drain(&mut self, nodes: usize) -> Result<()> {
-        let (name, to) = (&node_name(self.victim), json!({"to": node_name(self.victim)}));
+        let (name, to, none) = (&node_name(self.victim), &json!({"to": node_name(self.victim)}), &json!({}));
         let steps: [(&[&str], _); 5] = [
-            (&["nodes", name, "drain"], None),
-            (&["nodes", name, "undrain"], None),
-            (&["shards", "0", "move"], Some(&to)),
-            (&["shards", "1", "move"], Some(&to)),
-            (&["rebalance"], None),
+            (&["nodes", name, "drain"], none),
+            (&["nodes", name, "undrain"], none),
+            (&["shards", "0", "move"], to),
+            (&["shards", "1", "move"], to),
+            (&["rebalance"], none),
         ];
         for (path, body) in steps {
-            self.witness.call(Method::POST, &[&["cluster"], path].concat(), body).await?;
+            self.witness.post(&[&["cluster"], path].concat(), body).await?;
             wait_until_settled(self.workload, nodes).await?;
         }
         Ok(())
@@ -193,32 +192,23 @@ fn nodes_of(status: &Value) -> impl Iterator<Item = &Value> {
 }
 
 /// Returns once each of these users has placed an order.
-async fn probe(api: &Api, users: Range<usize>) -> Result<()> {
+async fn probe(api: &Client, users: Range<usize>) -> Result<()> {
     let (order, id) = (&json!({"basket": market::basket()}), &format!("{:x}", rand::random::<u64>()));
-    try_join_all(users.map(|user| async move {
-        api.call(Method::PUT, &["users", &format!("probe-{user}"), "orders", id], Some(order)).await
-    }))
+    try_join_all(
+        users.map(|user| async move { api.put(&["users", &format!("probe-{user}"), "orders", id], order).await }),
+    )
     .await?;
     Ok(())
 }
 
 /// Until all nodes are members that answer and hold leases, and no shard is moving.
 pub async fn wait_until_settled(workload: &Workload, nodes: usize) -> Result<()> {
-    let started = Instant::now();
-    loop {
-        let status = workload.any_node()?.get(&["cluster"]).await?;
-        if status["moving"] == 0
-            && status["store"]["healthy"] == true
-            && nodes_of(&status).filter(|node| node["has_lease"] == true).count() == nodes
-        {
-            return Ok(());
-        }
-        ensure!(
-            started.elapsed() < SETTLE_PATIENCE,
-            "the cluster does not settle: {} {}",
-            status["nodes"],
-            status["store"]
-        );
-        sleep(Duration::from_millis(100)).await;
-    }
+    let is_settled = |status: &Value| {
+        let with_lease = nodes_of(status).filter(|node| node["has_lease"] == true).count();
+        status["moving"] == 0 && status["store"]["healthy"] == true && with_lease == nodes
+    };
+    let api = workload.any_node()?;
+    let status = api.poll(api.url(&["cluster"], &[]), SETTLE_TIMEOUT, is_settled).await?;
+    ensure!(is_settled(&status), "the cluster does not settle: {} {}", status["nodes"], status["store"]);
+    Ok(())
 }

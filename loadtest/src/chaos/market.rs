@@ -1,26 +1,21 @@
 //! The shoppers and coupons of a fault run. Few enough that they collide, and that caps are reached.
 
-use crate::api::Api;
+use crate::history::{Coupon, Rules};
 use anyhow::Result;
-use reqwest::Method;
+use kupon_client::Client;
 use serde_json::{Value, json};
 
 pub const USERS: usize = 120;
-pub const DISCOUNT: u64 = 1_000;
+const DISCOUNT: u64 = 1_000;
 
-/// Every user has one coupon of each. Each has its own stack, so an order may take any of them.
-pub const COUPONS: [Coupon; 4] = [
-    Coupon { id: "first", cap: Some(Cap::Limit(30)) },
-    Coupon { id: "money", cap: Some(Cap::Budget(40 * DISCOUNT + DISCOUNT / 2)) },
-    Coupon { id: "wide", cap: Some(Cap::Limit(USERS as u64)) },
-    Coupon { id: "plain", cap: None },
+/// Every user has one coupon of each type. Each has its own stack, so an order may take any of them. A type with a cap
+/// has a group of the same id.
+pub const COUPONS: [(&str, Option<Cap>); 4] = [
+    ("first", Some(Cap::Limit(30))),
+    ("money", Some(Cap::Budget(40 * DISCOUNT + DISCOUNT / 2))),
+    ("wide", Some(Cap::Limit(USERS as u64))),
+    ("plain", None),
 ];
-
-/// A coupon type. With a cap it has a group of the same id.
-pub struct Coupon {
-    pub id: &'static str,
-    pub cap: Option<Cap>,
-}
 
 #[derive(Clone, Copy)]
 pub enum Cap {
@@ -28,13 +23,14 @@ pub enum Cap {
     Budget(u64),
 }
 
-impl Cap {
-    pub fn uses(self) -> u64 {
-        match self {
-            Self::Limit(uses) => uses,
-            Self::Budget(budget) => budget / DISCOUNT,
-        }
-    }
+pub fn rules() -> Rules {
+    let uses = |cap| match cap {
+        Cap::Limit(uses) => uses,
+        Cap::Budget(budget) => budget / DISCOUNT,
+    };
+    let coupons =
+        COUPONS.map(|(id, cap)| Coupon { id: id.into(), discount: DISCOUNT, cap: cap.map(uses), must_sell_out: true });
+    Rules { coupons: coupons.into(), all_users: Some((0..USERS).map(user_id).collect()) }
 }
 
 pub fn user_id(user: usize) -> String {
@@ -45,22 +41,22 @@ pub fn basket() -> Value {
     json!({"currency": "TRY", "lines": [{"id": "a", "product_id": "p", "total": 100_000}]})
 }
 
-pub async fn create(api: &Api) -> Result<()> {
-    for Coupon { id, cap } in COUPONS {
+pub async fn create(api: &Client) -> Result<()> {
+    for (id, cap) in COUPONS {
         let group = cap.map(|cap| match cap {
             Cap::Limit(limit) => json!({"limit": limit}),
             Cap::Budget(budget) => json!({"budget": budget, "currency": "TRY"}),
         });
-        if group.is_some() {
-            api.call(Method::PUT, &["groups", id], group.as_ref()).await?;
+        if let Some(group) = group {
+            api.put(&["groups", id], &group).await?;
         }
         let terms = json!({
             "name": id, "currency": "TRY", "discount": {"amount": DISCOUNT}, "ends_at": "2099-01-01T00:00:00Z",
             "stack": id, "group": cap.map(|_| id),
         });
-        api.call(Method::PUT, &["coupon-types", id], Some(&terms)).await?;
+        api.put(&["coupon-types", id], &terms).await?;
         let users = json!({"user_ids": (0..USERS).map(user_id).collect::<Vec<_>>()});
-        api.call(Method::POST, &["coupon-types", id, "coupons"], Some(&users)).await?;
+        api.post(&["coupon-types", id, "coupons"], &users).await?;
     }
     Ok(())
 }

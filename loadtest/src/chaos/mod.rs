@@ -1,8 +1,6 @@
 //! Fault runs: checkout load on a cluster while it is broken in seeded ways, then an audit.
 
-mod audit;
 mod faults;
-pub mod history;
 mod market;
 pub mod processes;
 pub mod proxy;
@@ -12,6 +10,7 @@ mod workload;
 pub use faults::Fault;
 pub use report::Report;
 
+use crate::history::{self, State};
 use anyhow::Result;
 use async_trait::async_trait;
 use rand::prelude::*;
@@ -89,8 +88,14 @@ pub async fn run(rig: &mut dyn Rig, plan: &Plan) -> Result<Report> {
         }
     }
     load.finish().await;
-    let outcome = audit::run(&workload).await;
-    report.violations.extend(outcome.unwrap_or_else(|error| vec![format!("the audit could not finish: {error:#}")]));
+    if let Err(error) = workload.sell_out().await {
+        report.violations.push(format!("no progress at the end: {error:#}"));
+    }
     report.requests = std::mem::take(&mut workload.history.lock());
+    let (nodes, rules) = (Vec::from_iter(workload.nodes().into_iter().map(|(_, api)| api)), market::rules());
+    match State::read(&nodes, &history::lives(&report.requests), &rules).await {
+        Ok(state) => report.violations.extend(history::check(&report.requests, &rules, &state)),
+        Err(error) => report.violations.push(format!("the audit could not finish: {error:#}")),
+    }
     Ok(report)
 }

@@ -1,7 +1,7 @@
 //! What a fault run found.
 
 use super::faults::{Episode, Fault};
-use super::history::{Outcome, Request};
+use crate::history::{Outcome, Request};
 use std::collections::BTreeMap;
 use std::fmt;
 use std::time::Duration;
@@ -51,7 +51,7 @@ impl fmt::Display for Report {
         writeln!(f, "fault          times  recovery    worst  requests  unknown  stale  slowest")?;
         by_fault.iter().try_for_each(|(fault, episodes)| self.write_row(f, *fault, episodes))?;
         let (refused, unknown) =
-            (self.count(|outcome| matches!(outcome, Outcome::Refused(_))), self.count(Outcome::is_unknown));
+            (self.count(|outcome| matches!(outcome, Outcome::Refused { .. })), self.count(Outcome::is_unknown));
         let all = self.requests.len();
         writeln!(f, "\n{all} requests: {} succeeded, {refused} refused, {unknown} unknown.", all - refused - unknown)?;
         self.violations.iter().take(VIOLATIONS_SHOWN).try_for_each(|violation| writeln!(f, "  {violation}"))?;

@@ -5,11 +5,8 @@ use super::results::{Goal, Results};
 use super::rounds::{median, take_turns};
 use super::servers::Contender;
 use crate::market::{self, User, scatter};
-use crate::measure::{
-    self, BASKET_CONNECTIONS, Baskets, HOT_SHOPPERS, LINES, OPEN_CONNECTIONS, Pace, Shoppers, send_all,
-};
+use crate::measure::{self, BASKET_CONNECTIONS, Baskets, LINES, OPEN_CONNECTIONS, Pace, Shoppers, send_all};
 use anyhow::{Result, ensure};
-use reqwest::Method;
 
 const BASKETS_CHECKED: u64 = 500;
 
@@ -20,27 +17,22 @@ pub async fn check_agreement(options: &Options, kupon: &Contender, baselines: [&
         let (user, mut basket) = (User(scatter(number, options.market.users())), Vec::new());
         market::write_basket(&mut basket, user, number, LINES);
         let (path, basket) = (["users", &user.to_string(), "basket"], serde_json::from_slice(&basket)?);
-        let mut expected = kupon.call(Method::POST, &path, Some(&basket)).await?;
+        let mut expected = kupon.post(&path, &basket).await?;
         expected.as_object_mut().and_then(|fields| fields.remove("stale"));
         for baseline in &baselines {
-            let reply = baseline.call(Method::POST, &path, Some(&basket)).await?;
+            let reply = baseline.post(&path, &basket).await?;
             ensure!(reply == expected, "a baseline answers {reply} to {user}, and Kupon {expected}");
         }
     }
     Ok(())
 }
 
-pub fn hot_shoppers(options: &Options) -> Shoppers {
-    Shoppers::Typical(HOT_SHOPPERS.min(options.market.typical_users()))
-}
-
 pub fn warm(options: &Options, contender: &Contender) -> Result<()> {
-    send_all(&contender.target, BASKET_CONNECTIONS, &mut Baskets::once_each(options.market, hot_shoppers(options)))
-        .map(drop)
+    measure::warm(&contender.target, options.market, Shoppers::hot(options.market)).map(drop)
 }
 
 pub fn flat_out(options: &Options, contender: &Contender) -> Result<crate::engine::Record> {
-    let mut baskets = Baskets::new(options.market, hot_shoppers(options), Pace::flat_out(options.duration));
+    let mut baskets = Baskets::new(options.market, Shoppers::hot(options.market), Pace::flat_out(options.duration));
     send_all(&contender.target, BASKET_CONNECTIONS, &mut baskets)
 }
 
@@ -80,7 +72,7 @@ pub async fn latency(
     peak: f64,
     results: &mut Results,
 ) -> Result<()> {
-    let baskets = |pace| Baskets::new(options.market, hot_shoppers(options), pace);
+    let baskets = |pace| Baskets::new(options.market, Shoppers::hot(options.market), pace);
     let steady = |to: &Contender, rate| {
         measure::send(&to.target, OPEN_CONNECTIONS, &mut baskets(Pace::steady(rate, options.duration)))
     };

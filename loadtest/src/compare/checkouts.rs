@@ -5,25 +5,23 @@ use super::results::{Goal, Results};
 use super::rounds::take_turns;
 use super::servers::{Contender, Servers};
 use crate::baselines::{HOT_GROUP, postgres};
-use crate::measure::{
-    BASKET_CONNECTIONS, Baskets, CHECKOUT_CONNECTIONS, Checkouts, Pace, Shoppers, Stock, fresh_name, send, send_all,
-};
+use crate::measure::{CHECKOUT_CONNECTIONS, Checkouts, Pace, Shoppers, Stock, fresh_name, send, send_all, warm};
 use anyhow::Result;
 use std::time::Duration;
 
 /// Coupons are issued for this rate. A faster node gets shorter rounds.
-const ORDERS_A_SECOND_MAX: f64 = 25_000.0;
+const ORDERS_PER_SECOND_MAX: f64 = 25_000.0;
 
 /// Issues coupons for so many orders, and makes the wallets hot, as a shopper's baskets do.
 pub async fn stock(options: &Options, kupon: &Contender, orders: u64, has_sellers: bool) -> Result<Stock> {
     let stock = Stock::new(&fresh_name("hot"), options.market.users(), orders, has_sellers);
     stock.issue(&kupon.target.api()?).await?;
-    send_all(&kupon.target, BASKET_CONNECTIONS, &mut Baskets::once_each(options.market, Shoppers::First(stock.users)))?;
+    warm(&kupon.target, options.market, Shoppers::First(stock.users))?;
     Ok(stock)
 }
 
 pub fn supply(options: &Options) -> u64 {
-    options.rounds * (ORDERS_A_SECOND_MAX * options.duration.as_secs_f64()) as u64
+    options.rounds * (ORDERS_PER_SECOND_MAX * options.duration.as_secs_f64()) as u64
 }
 
 /// A round ends early once it has used its share of `orders`.

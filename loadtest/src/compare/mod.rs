@@ -62,7 +62,7 @@ pub struct Options {
 /// Fails on a wrong answer, not on a missed target.
 pub async fn run(options: Options) -> Result<bool> {
     ensure!(options.fdb.is_none() || cfg!(feature = "fdb"), "--fdb: build with `--workspace --features fdb`");
-    options.json.as_deref().map(crate::check_writable).transpose()?;
+    options.json.as_deref().map(crate::files::check_writable).transpose()?;
     // PostgreSQL may run as another user, who has to pass through it.
     let mut folder = tempfile::Builder::new();
     let folder =

@@ -30,7 +30,7 @@ pub async fn run(servers: &Servers<'_>, results: &mut Results) -> Result<()> {
 }
 
 async fn baskets(servers: &Servers<'_>, kupon: &Contender, results: &mut Results) -> Result<()> {
-    let (options, shoppers) = (servers.options, super::baskets::hot_shoppers(servers.options));
+    let (options, shoppers) = (servers.options, Shoppers::hot(servers.options.market));
     super::baskets::warm(options, kupon)?;
     let flat_out = async |_, to: &Contender| super::baskets::flat_out(options, to);
     let [peak] = take_turns("baskets on half the cores", options.rounds, [("Kupon", kupon)], flat_out).await?;

@@ -2,22 +2,22 @@
 
 mod parcels;
 
-use crate::api::{Api, Target};
+use crate::api::{Target, post_lines, wait_for_items};
 use crate::engine::Kind;
 use crate::measure::{self, BASKET_CONNECTIONS, Pace, Reads, positive_count, report_rate, report_times};
 use crate::table;
 use anyhow::{Result, ensure};
 use futures::{StreamExt, TryStreamExt, stream};
-use reqwest::Method;
+use kupon_client::Client;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::time::{Duration, Instant};
 
-const DELIVERIES_A_FILE: u64 = 1_000_000;
-const EVENTS_A_REQUEST: u64 = 1_000;
+const DELIVERIES_PER_FILE: u64 = 1_000_000;
+const EVENTS_PER_REQUEST: u64 = 1_000;
 const REQUESTS_AT_ONCE: usize = 4;
 /// So many requests pass between two events of one delivery, by when the first is in the index.
-const REQUESTS_A_STEP: u64 = 50;
-const SEARCHES_A_SECOND: f64 = 100.0;
+const REQUESTS_PER_STEP: u64 = 50;
+const SEARCHES_PER_SECOND: f64 = 100.0;
 const PROBE_INTERVAL: Duration = Duration::from_millis(200);
 
 #[derive(clap::Args)]
@@ -45,9 +45,9 @@ pub async fn run(Options { target, deliveries, events, rate, no_import, duration
     let (api, now) = (target.reach().await?, crate::now());
     if !no_import {
         let mut took = Duration::ZERO;
-        for first in (0..deliveries).step_by(DELIVERIES_A_FILE as usize) {
+        for first in (0..deliveries).step_by(DELIVERIES_PER_FILE as usize) {
             let (file, started) =
-                (parcels::history(first..deliveries.min(first + DELIVERIES_A_FILE), now), Instant::now());
+                (parcels::history(first..deliveries.min(first + DELIVERIES_PER_FILE), now), Instant::now());
             api.import("deliveries", file).await?;
             took += started.elapsed();
         }
@@ -56,7 +56,7 @@ pub async fn run(Options { target, deliveries, events, rate, no_import, duration
     let (before, mut rows) = (total(&api).await?, Vec::new());
     ensure!(before >= deliveries, "{before} of {deliveries} deliveries are found");
     for (what, path) in parcels::searches(deliveries, now) {
-        let reads = &mut Reads::new(Pace::steady(SEARCHES_A_SECOND, duration), path);
+        let reads = &mut Reads::new(Pace::steady(SEARCHES_PER_SECOND, duration), path);
         let figures = measure::send_all(&target, BASKET_CONNECTIONS, reads)?.of(Kind::Other);
         let times = [figures.p50_ms, figures.p99_ms, figures.max_ms].map(|millis| format!("{millis:.2}"));
         rows.push([what.into()].into_iter().chain(times).collect());
@@ -68,7 +68,7 @@ pub async fn run(Options { target, deliveries, events, rate, no_import, duration
     Ok(true)
 }
 
-async fn time_posting(api: &Api, events: u64, rate: f64) -> Result<()> {
+async fn time_posting(api: &Client, events: u64, rate: f64) -> Result<()> {
     let (before, is_done, mut lags) = (total(api).await?, AtomicBool::new(false), Vec::new());
     let posting = async { post_events(api, events, rate).await.inspect(|_| is_done.store(true, Relaxed)) };
     let probing = async {
@@ -88,28 +88,29 @@ async fn time_posting(api: &Api, events: u64, rate: f64) -> Result<()> {
     Ok(())
 }
 
-async fn total(api: &Api) -> Result<u64> {
+async fn total(api: &Client) -> Result<u64> {
     Ok(api.get(&["deliveries"]).await?["total"].as_u64().unwrap_or(0))
 }
 
 /// The time from posting a new delivery to finding it.
-async fn probe(api: &Api) -> Result<Duration> {
+async fn probe(api: &Client) -> Result<Duration> {
     let (name, started) = (measure::fresh_name("probe"), Instant::now());
     let event = serde_json::json!({"delivery_no": name, "state": "created", "at": crate::now(), "user_id": name});
-    api.post_lines(&["delivery-sources", "native", "events"], event.to_string()).await?;
-    api.wait_for_items(&["deliveries"], &[("user_id", &name)], 1).await?;
+    post_lines(api, &["delivery-sources", "native", "events"], event.to_string()).await?;
+    wait_for_items(api, &["deliveries"], &[("user_id", &name)], 1).await?;
     Ok(started.elapsed())
 }
 
 /// Returns the number of deliveries.
-async fn post_events(api: &Api, events: u64, rate: f64) -> Result<u64> {
+async fn post_events(api: &Client, events: u64, rate: f64) -> Result<u64> {
     let (name, now, count) = (&measure::fresh_name("live"), crate::now(), events.div_ceil(parcels::LIVE_STEPS));
-    api.call(Method::PUT, &["delivery-sources", name], Some(&parcels::source())).await?;
-    let firsts = Vec::from_iter((0..count).step_by(EVENTS_A_REQUEST as usize));
-    let steps =
-        firsts.chunks(REQUESTS_A_STEP as usize).flat_map(|firsts| (0..parcels::LIVE_STEPS).map(move |it| (firsts, it)));
+    api.put(&["delivery-sources", name], &parcels::source()).await?;
+    let firsts = Vec::from_iter((0..count).step_by(EVENTS_PER_REQUEST as usize));
+    let steps = firsts
+        .chunks(REQUESTS_PER_STEP as usize)
+        .flat_map(|firsts| (0..parcels::LIVE_STEPS).map(move |it| (firsts, it)));
     let body = |first: u64, step| {
-        (first..count.min(first + EVENTS_A_REQUEST))
+        (first..count.min(first + EVENTS_PER_REQUEST))
             .map(|number| parcels::live_event(name, number, step, now))
             .collect()
     };
@@ -118,12 +119,12 @@ async fn post_events(api: &Api, events: u64, rate: f64) -> Result<u64> {
     });
     let (path, started) = (&["delivery-sources", name, "events"], Instant::now());
     let post = async |(body, nth): (String, u64)| {
-        tokio::time::sleep_until((started + Duration::from_secs_f64((nth * EVENTS_A_REQUEST) as f64 / rate)).into())
+        tokio::time::sleep_until((started + Duration::from_secs_f64((nth * EVENTS_PER_REQUEST) as f64 / rate)).into())
             .await;
-        api.post_lines(path, body).await
+        post_lines(api, path, body).await
     };
     let posts = stream::iter(bodies.into_iter().zip(0..)).map(post).buffer_unordered(REQUESTS_AT_ONCE);
     let accepted = posts.try_fold(0, async |sum, reply| Ok(sum + reply["accepted"].as_u64().unwrap_or(0))).await?;
     report_rate("events were posted", accepted, started.elapsed());
-    api.call(Method::DELETE, &["delivery-sources", name], None).await.map(|_| count)
+    api.delete(&["delivery-sources", name]).await.map(|()| count)
 }

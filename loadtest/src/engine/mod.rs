@@ -1,8 +1,8 @@
 //! The load generator: one thread that sends what a script says, when it is due.
 //!
 //! Latency runs from when a request was due, so a server that stalls cannot hide it by holding the
-//! generator up. It speaks HTTP/1.1 on bare sockets, because a general client costs about as much
-//! CPU a request as the server does, and often shares the server's cores.
+//! generator up. It speaks HTTP/1.1 on bare sockets, because it often shares the server's cores, where
+//! hyper's extra cost lowers the measured peak. docs/load-testing.md has the measurement.
 
 mod connection;
 mod pool;
@@ -20,11 +20,11 @@ use std::os::fd::{AsFd, AsRawFd};
 use std::time::{Duration, Instant};
 
 /// A request fails if it waits this long for a connection, or for its reply.
-const PATIENCE: Duration = Duration::from_secs(5);
+const TIMEOUT: Duration = Duration::from_secs(5);
 const TIMER: Token = Token(usize::MAX);
 const UPKEEP: Duration = Duration::from_millis(100);
 /// So that a backlog does not keep replies waiting.
-const SENDS_A_TURN_MAX: usize = 256;
+const SENDS_PER_TURN_MAX: usize = 256;
 
 #[derive(Default)]
 pub struct Request {
@@ -56,7 +56,7 @@ pub trait Script {
     /// Writes that request into an empty `request`.
     fn take(&mut self, request: &mut Request) -> (Kind, Self::Ticket);
 
-    fn hear(&mut self, _ticket: Self::Ticket, _outcome: Outcome, _now: Duration) {}
+    fn hear(&mut self, _ticket: Self::Ticket, _outcome: Outcome, _due: Duration, _now: Duration) {}
 
     /// Leads the progress line.
     fn caption(&self, now: Duration) -> String {
@@ -95,7 +95,7 @@ pub fn run<S: Script>(target: &Target, connections: usize, script: &mut S) -> Re
         if now >= next_upkeep {
             next_upkeep = now + UPKEEP;
             crate::interrupt::check()?;
-            pool.give_up(|sent| sent.at + PATIENCE < now, |sent| run.settle(sent, Outcome::Unanswered));
+            pool.give_up(|sent| sent.at + TIMEOUT < now, |sent| run.settle(sent, Outcome::Unanswered));
             line.set_message(format!("{}  {}", run.script.caption(now), run.record.last_second()));
         }
     }
@@ -120,10 +120,10 @@ struct Run<'a, S> {
 impl<S: Script> Run<'_, S> {
     /// Returns when the first request that is left is due. The backlog stays in the script, unmade.
     fn send_due(&mut self, pool: &mut Pool<Sent<S::Ticket>>) -> Option<Duration> {
-        for _ in 0..SENDS_A_TURN_MAX {
+        for _ in 0..SENDS_PER_TURN_MAX {
             let now = self.started.elapsed();
             let due = self.script.next_due(now)?;
-            let is_too_late = due + PATIENCE < now;
+            let is_too_late = due + TIMEOUT < now;
             if due > now || !(pool.has_room() || is_too_late) {
                 return Some(due);
             }
@@ -144,6 +144,6 @@ impl<S: Script> Run<'_, S> {
     fn settle(&mut self, Sent { kind, due, ticket, .. }: Sent<S::Ticket>, outcome: Outcome) {
         let now = self.started.elapsed();
         self.record.note(kind, outcome, due, now);
-        self.script.hear(ticket, outcome, now);
+        self.script.hear(ticket, outcome, due, now);
     }
 }

@@ -42,7 +42,7 @@ impl<T> Pool<T> {
     pub fn new(target: &Target, in_flight_max: usize, registry: Registry) -> Result<Self> {
         let files = kupon::make_room_for_files()?;
         ensure!(files > in_flight_max as u64 + 100, "{in_flight_max} connections pass the limit of {files} open files");
-        let node = |url: &reqwest::Url| {
+        let node = |url: &kupon_client::Url| {
             let address =
                 url.socket_addrs(|| None)?.into_iter().min().with_context(|| format!("{url} has no address"))?;
             let (host, key) = (url.authority(), target.key.trim());
@@ -116,7 +116,7 @@ impl<T> Pool<T> {
             match response {
                 Some(response) => {
                     is_over |= response.is_last || !connection.unwritten.is_empty();
-                    settle(waiting, Outcome::Answered { status: response.status, body: response.body });
+                    settle(waiting, Outcome::Answered { status: response.status, body: &response.body });
                     self.nodes[*node].idle.push(token);
                 }
                 None => {

@@ -7,16 +7,18 @@ mod types;
 
 pub use baskets::write_basket;
 pub use products::{BRANDS, CATEGORIES, DEPARTMENTS, WORDS, products_file, purchases_file};
-pub use types::{SELLERS, TYPES, campaign, compiled_types, seller_of_user, terms, type_id, type_of};
+pub use types::{
+    CAMPAIGN_DISCOUNT, SELLERS, TYPES, campaign, compile, compiled_types, seller_of_user, terms, type_id, type_of,
+};
 
 use std::fmt;
 
 pub const TYPICAL_WALLET: u64 = 20;
 /// Of every hundred users, how many have a wallet of each size. The mean is the typical size.
 const WALLETS: [(u64, u64); 7] =
-    [(TYPICAL_A_HUNDRED, TYPICAL_WALLET), (30, 5), (25, 10), (15, 40), (3, 60), (1, 70), (1, 250)];
-const TYPICAL_A_HUNDRED: u64 = 25;
-const COUPONS_A_HUNDRED: u64 = 100 * TYPICAL_WALLET;
+    [(TYPICAL_PER_HUNDRED, TYPICAL_WALLET), (30, 5), (25, 10), (15, 40), (3, 60), (1, 70), (1, 250)];
+const TYPICAL_PER_HUNDRED: u64 = 25;
+const COUPONS_PER_HUNDRED: u64 = 100 * TYPICAL_WALLET;
 
 #[derive(Debug, Clone, Copy, clap::Args)]
 pub struct Market {
@@ -53,12 +55,12 @@ impl Market {
     }
 
     pub fn typical_users(self) -> u64 {
-        self.users() / 100 * TYPICAL_A_HUNDRED
+        self.users() / 100 * TYPICAL_PER_HUNDRED
     }
 
     /// The users with exactly 20 coupons, numbered from 0.
     pub fn typical_user(self, number: u64) -> User {
-        User(number / TYPICAL_A_HUNDRED * 100 + number % TYPICAL_A_HUNDRED)
+        User(number / TYPICAL_PER_HUNDRED * 100 + number % TYPICAL_PER_HUNDRED)
     }
 }
 
@@ -88,8 +90,8 @@ pub fn parse_count(text: &str) -> Result<u64, String> {
 
 fn parse_coupons(text: &str) -> Result<u64, String> {
     match parse_count(text)? {
-        count if count > 0 && count.is_multiple_of(COUPONS_A_HUNDRED) => Ok(count),
-        _ => Err(format!("give a multiple of {COUPONS_A_HUNDRED}, which is what each hundred users hold")),
+        count if count > 0 && count.is_multiple_of(COUPONS_PER_HUNDRED) => Ok(count),
+        _ => Err(format!("give a multiple of {COUPONS_PER_HUNDRED}, which is what each hundred users hold")),
     }
 }
 

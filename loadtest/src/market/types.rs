@@ -7,6 +7,7 @@ use serde_json::{Value, json};
 
 pub const SELLERS: u64 = 2_000;
 pub const TYPES: u64 = 10_000;
+pub const CAMPAIGN_DISCOUNT: u64 = 500;
 pub(super) const SELLER_TYPES: u64 = 4 * SELLERS;
 /// Seven of every ten coupons in a wallet are a seller's.
 pub(super) const SELLERS_OF_TEN: u64 = 7;
@@ -31,7 +32,7 @@ pub fn seller_of_user(user: User) -> u64 {
 pub fn campaign(id: &str, changes: Value) -> Value {
     let mut terms = json!({
         "id": id, "name": format!("Black Friday offer {id}"), "currency": "TRY",
-        "discount": {"amount": 500}, "ends_at": "2099-01-01T00:00:00Z",
+        "discount": {"amount": CAMPAIGN_DISCOUNT}, "ends_at": "2099-01-01T00:00:00Z",
     });
     changes.as_object().into_iter().flatten().for_each(|(field, value)| terms[field] = value.clone());
     terms
@@ -74,11 +75,12 @@ fn platform_terms(number: u64) -> Value {
     }
 }
 
+/// The type that an import makes of these terms, whose id may be written as a number.
+pub fn compile(terms: &Value) -> anyhow::Result<CouponType> {
+    Ok(CouponType::new(serde_json::from_value(terms["id"].clone())?, serde_json::from_value(terms.clone())?)?)
+}
+
 /// By number.
 pub fn compiled_types() -> anyhow::Result<Vec<CouponType>> {
-    let compile = |number| {
-        let id = type_id(number).parse().map_err(anyhow::Error::msg)?;
-        Ok(CouponType::new(id, serde_json::from_value(terms(number))?)?)
-    };
-    (0..TYPES).map(compile).collect()
+    (0..TYPES).map(|number| compile(&terms(number))).collect()
 }

@@ -1,13 +1,13 @@
 //! A campaign's coupons on their way to the archive, beside baskets.
 
-use super::{Baskets, OPEN_CONNECTIONS, Pace, fresh_name, send};
-use crate::api::{Api, Target};
+use super::{Baskets, OPEN_CONNECTIONS, Pace, beside, fresh_name, send};
+use crate::api::{Target, connect};
 use crate::engine::Record;
 use crate::market::{self, User};
 use crate::seed;
 use anyhow::{Result, ensure};
+use kupon_client::{Client, Method};
 use serde_json::json;
-use std::sync::atomic::Ordering::Relaxed;
 use std::time::{Duration, Instant};
 
 const COUNTER: &str = "kupon_archived_coupons_total";
@@ -15,15 +15,22 @@ const COUNTER: &str = "kupon_archived_coupons_total";
 const LOOK_INTERVAL: Duration = Duration::from_secs(1);
 const STALL_MAX: Duration = Duration::from_secs(20);
 /// What the campaign's end allows for issuing its coupons, and for the store to settle after that.
-const ISSUED_A_SECOND_MIN: u64 = 50_000;
+const ISSUED_PER_SECOND_MIN: u64 = 50_000;
 const SETTLING_TIME: Duration = Duration::from_secs(6);
 
-async fn archived(nodes: &[Api]) -> Result<u64> {
-    Ok(futures::future::try_join_all(nodes.iter().map(|node| node.counter(COUNTER))).await?.into_iter().sum())
+/// A node shows the counter only after its first use.
+async fn archived(nodes: &[Client]) -> Result<u64> {
+    let mut sum = 0;
+    for node in nodes {
+        let metrics = node.send(Method::GET, node.raw_url("/metrics")?, "").await?.body;
+        let value = |line: &str| line.strip_prefix(COUNTER)?.trim().parse::<u64>().ok();
+        sum += str::from_utf8(&metrics)?.lines().find_map(value).unwrap_or(0);
+    }
+    Ok(sum)
 }
 
 /// Between the first and the last look that found the sweep under way, or else over all of it.
-async fn coupons_a_second(nodes: &[Api], before: u64, count: u64) -> Result<f64> {
+async fn coupons_per_second(nodes: &[Client], before: u64, count: u64) -> Result<f64> {
     let mut looks = vec![(0, Instant::now())];
     while let Some(&(moved, at)) = looks.last().filter(|(moved, _)| *moved < count) {
         let advice = "name every node, and start them with --archive-after 0s";
@@ -44,10 +51,10 @@ pub async fn archive_beside(
     baskets: impl Fn(Pace) -> Baskets,
     quiet: Pace,
 ) -> Result<(f64, [Record; 2])> {
-    let nodes: Vec<_> = target.urls.iter().map(|url| Api::new(url.as_str(), &target.key)).collect::<Result<_>>()?;
+    let nodes: Vec<_> = target.urls.iter().map(|url| connect(url.as_str(), &target.key)).collect::<Result<_>>()?;
     let (api, ids) = (target.api()?, Vec::from_iter((0..each).map(|_| fresh_name("brief"))));
     let lifetime =
-        Duration::from_millis(1_000 * users * each.isqrt() / ISSUED_A_SECOND_MIN) + SETTLING_TIME + quiet.duration;
+        Duration::from_millis(1_000 * users * each.isqrt() / ISSUED_PER_SECOND_MIN) + SETTLING_TIME + quiet.duration;
     let (end, ends_at, before) = (Instant::now() + lifetime, crate::now().plus(lifetime), archived(&nodes).await?);
     seed::import_types(
         &api,
@@ -59,12 +66,7 @@ pub async fn archive_beside(
     ensure!(Instant::now() < end, "the coupons ended before all were issued");
     tokio::time::sleep_until((end - quiet.duration).into()).await;
     let calm = send(target, OPEN_CONNECTIONS, &mut baskets(Pace { duration: end - Instant::now(), ..quiet.clone() }))?;
-    let stop = quiet.stop.clone();
-    let watch = tokio::spawn(async move {
-        let rate = coupons_a_second(&nodes, before, users * each).await;
-        stop.store(true, Relaxed);
-        rate
-    });
-    let beside = send(target, OPEN_CONNECTIONS, &mut baskets(Pace { duration: Duration::MAX, ..quiet }))?;
-    Ok((watch.await??, [calm, beside]))
+    let watch = async move { coupons_per_second(&nodes, before, users * each).await };
+    let (rate, meanwhile) = beside(target, quiet.rate.unwrap_or(1.0), baskets, watch).await?;
+    Ok((rate, [calm, meanwhile]))
 }

@@ -6,6 +6,7 @@ use crate::market::{self, Market, User, scatter};
 use std::{fmt::Write, time::Duration};
 
 pub const LINES: u64 = 5;
+pub const HOT_SHOPPERS: u64 = 50_000;
 
 #[derive(Clone, Copy)]
 pub enum Shoppers {
@@ -13,6 +14,13 @@ pub enum Shoppers {
     Typical(u64),
     /// The first so many users, whatever their wallets.
     First(u64),
+}
+
+impl Shoppers {
+    /// Those whose wallets a measurement keeps hot.
+    pub fn hot(market: Market) -> Self {
+        Self::Typical(HOT_SHOPPERS.min(market.typical_users()))
+    }
 }
 
 pub struct Baskets {
@@ -26,11 +34,6 @@ pub struct Baskets {
 impl Baskets {
     pub fn new(market: Market, shoppers: Shoppers, pace: Pace) -> Self {
         Self { market, shoppers, pace, first: rand::random::<u32>().into(), sent: 0 }
-    }
-
-    /// One basket from each shopper, which makes their wallets hot.
-    pub fn once_each(market: Market, shoppers @ (Shoppers::Typical(count) | Shoppers::First(count)): Shoppers) -> Self {
-        Self::new(market, shoppers, Pace::count(count))
     }
 }
 

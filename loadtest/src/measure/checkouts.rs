@@ -1,12 +1,12 @@
 //! Checkouts that draw on one hot group, alone or among the groups of 200 sellers.
 
 use super::{Pace, baskets::LINES};
-use crate::api::Api;
 use crate::engine::{Kind, Outcome, Request, Script};
+use crate::history::Tally;
 use crate::market::{self, SELLERS, User, scatter, seller_of_user};
 use crate::seed;
-use anyhow::{Result, ensure};
-use reqwest::Method;
+use anyhow::{Result, anyhow};
+use kupon_client::Client;
 use serde_json::json;
 use std::collections::VecDeque;
 use std::{fmt::Write as _, io::Write as _, time::Duration};
@@ -25,9 +25,8 @@ pub struct Stock {
     next: u64,
     /// Orders that were shed, which the next requests try again.
     again: VecDeque<u64>,
-    /// Acknowledged orders that drew on the hot group, and those of unknown outcome.
-    placed: u64,
-    in_doubt: u64,
+    /// The orders that drew on the hot group.
+    placed: Tally,
 }
 
 /// The orders of one group, or of all that use the hot group alone.
@@ -47,7 +46,7 @@ impl Stock {
     /// Past `users` orders, each user orders again with a coupon of another type.
     pub fn new(name: &str, users: u64, orders: u64, has_sellers: bool) -> Self {
         let (name, again) = (name.into(), VecDeque::new());
-        Self { name, users, orders, has_sellers, next: 0, again, placed: 0, in_doubt: 0 }
+        Self { name, users, orders, has_sellers, next: 0, again, placed: Tally::default() }
     }
 
     /// With sellers, half of the orders draw on both kinds of group, and a quarter on each kind alone.
@@ -62,12 +61,12 @@ impl Stock {
         }
     }
 
-    pub async fn issue(&self, api: &Api) -> Result<()> {
+    pub async fn issue(&self, api: &Client) -> Result<()> {
         let (name, caps) = (&self.name, json!({"limit": LIMIT}));
         let seller_group = |seller| format!("{name}-seller-{}", seller % SELLER_GROUPS);
         let sellers = 0..if self.has_sellers { SELLERS } else { 0 };
         for group in sellers.clone().take(SELLER_GROUPS as usize).map(seller_group).chain([name.clone()]) {
-            api.call(Method::PUT, &["groups", &group], Some(&caps)).await?;
+            api.put(&["groups", &group], &caps).await?;
         }
         let types = (0..self.orders.div_ceil(self.users)).flat_map(|round| {
             let of_seller = move |seller| {
@@ -87,12 +86,11 @@ impl Stock {
 
     /// Fails unless the hot group has counted the orders that were acknowledged.
     pub fn check_count(&self, used: u64) -> Result<()> {
-        let (name, placed) = (&self.name, self.placed);
-        ensure!((placed..=placed + self.in_doubt).contains(&used), "group {name} counts {used} of {placed} orders");
-        Ok(())
+        let violation = self.placed.check(&format!("uses in group {}", self.name), used);
+        violation.map_or(Ok(()), |violation| Err(anyhow!(violation)))
     }
 
-    pub async fn audit(&self, api: &Api) -> Result<()> {
+    pub async fn audit(&self, api: &Client) -> Result<()> {
         self.check_count(api.get(&["groups", &self.name]).await?["used"].as_u64().unwrap_or_default())
     }
 }
@@ -143,16 +141,16 @@ impl Script for Checkouts<'_> {
         (Kind::Checkout, Ticket { number, is_hot: hot_type.is_some(), group, sent: self.now })
     }
 
-    fn hear(&mut self, ticket: Ticket, outcome: Outcome, now: Duration) {
+    fn hear(&mut self, ticket: Ticket, outcome: Outcome, _: Duration, now: Duration) {
         match outcome {
             Outcome::Answered { status: 200..300, .. } => {
-                self.stock.placed += u64::from(ticket.is_hot);
+                self.stock.placed.acknowledged += u64::from(ticket.is_hot);
                 let service = &mut self.service[ticket.group as usize];
                 *service = Service { orders: service.orders + 1, slowest: service.slowest.max(now - ticket.sent) };
             }
             Outcome::Answered { status: 429, .. } | Outcome::Unsent => self.stock.again.push_back(ticket.number),
             Outcome::Answered { status: 400..500, .. } => {}
-            _ => self.stock.in_doubt += 1,
+            _ => self.stock.placed.unknown += u64::from(ticket.is_hot),
         }
     }
 }

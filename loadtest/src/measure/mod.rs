@@ -16,6 +16,7 @@ use crate::engine::{self, Record, Script};
 use crate::market::{self, Market, User, parse_count};
 use crate::seed;
 use anyhow::{Result, ensure};
+use futures::FutureExt;
 use serde_json::json;
 use std::sync::atomic::Ordering::Relaxed;
 use std::time::{Duration, Instant};
@@ -24,7 +25,6 @@ pub const BASKET_CONNECTIONS: usize = 64;
 pub const CHECKOUT_CONNECTIONS: usize = 512;
 /// For an open loop, where the connections must not be what holds the load back.
 pub const OPEN_CONNECTIONS: usize = 8_192;
-pub const HOT_SHOPPERS: u64 = 50_000;
 
 #[derive(Clone, Copy, PartialEq, clap::ValueEnum)]
 enum Work {
@@ -58,7 +58,7 @@ pub struct Options {
     #[arg(long, value_parser = clap::value_parser!(u16).range(1..))]
     connections: Option<u16>,
     /// The users who send baskets to hot wallets
-    #[arg(long, default_value_t = HOT_SHOPPERS, value_parser = positive_count)]
+    #[arg(long, default_value_t = baskets::HOT_SHOPPERS, value_parser = positive_count)]
     shoppers: u64,
     /// The orders to prepare coupons for, or the users to issue to
     #[arg(long, default_value = "250k", value_parser = positive_count)]
@@ -101,11 +101,24 @@ pub fn send_all(target: &Target, connections: usize, script: &mut impl Script) -
     Ok(record)
 }
 
-/// Makes the usual number of wallets hot, and returns their shoppers.
-pub fn warm_up(target: &Target, market: Market) -> Result<Shoppers> {
-    let hot = Shoppers::Typical(HOT_SHOPPERS.min(market.typical_users()));
-    send_all(target, BASKET_CONNECTIONS, &mut Baskets::once_each(market, hot))?;
-    Ok(hot)
+/// Makes these shoppers' wallets hot, with one basket from each.
+pub fn warm(target: &Target, market: Market, shoppers: Shoppers) -> Result<Shoppers> {
+    let (Shoppers::Typical(count) | Shoppers::First(count)) = shoppers;
+    send_all(target, BASKET_CONNECTIONS, &mut Baskets::new(market, shoppers, Pace::count(count))).map(|_| shoppers)
+}
+
+/// Sends `baskets` at `rate` for as long as `work` takes.
+pub async fn beside<T: Send + 'static>(
+    target: &Target,
+    rate: f64,
+    baskets: impl FnOnce(Pace) -> Baskets,
+    work: impl Future<Output = Result<T>> + Send + 'static,
+) -> Result<(T, Record)> {
+    let pace = Pace::steady(rate, Duration::MAX);
+    let stop = pace.stop.clone();
+    let work = tokio::spawn(work.inspect(move |_| stop.store(true, Relaxed)));
+    let record = send(target, OPEN_CONNECTIONS, &mut baskets(pace))?;
+    Ok((work.await??, record))
 }
 
 /// Gives a new campaign to the first `users` while `baskets` go on. Returns the coupons a second.
@@ -117,16 +130,12 @@ pub async fn issue_beside(
 ) -> Result<(f64, Record)> {
     let (api, id) = (target.api()?, fresh_name("gift"));
     seed::import_types(&api, [market::campaign(&id, json!({"min_spend": 1_000_000}))]).await?;
-    let (file, pace) = (seed::audience((0..users).map(|user| (User(user), &id))), Pace::steady(rate, Duration::MAX));
-    let stop = pace.stop.clone();
-    let import = tokio::spawn(async move {
+    let file = seed::audience((0..users).map(|user| (User(user), &id)));
+    let import = async move {
         let started = Instant::now();
-        let rows = api.import("coupons", file).await;
-        stop.store(true, Relaxed);
-        rows.map(|rows| rows as f64 / started.elapsed().as_secs_f64())
-    });
-    let record = send(target, OPEN_CONNECTIONS, &mut baskets(pace))?;
-    Ok((import.await??, record))
+        Ok(api.import("coupons", file).await? as f64 / started.elapsed().as_secs_f64())
+    };
+    beside(target, rate, baskets, import).await
 }
 
 /// Says whether every request succeeded.
@@ -137,7 +146,7 @@ pub async fn run(options: Options) -> Result<bool> {
     let pace = Pace { rate: rate.map(|rate| rate as f64), ..Pace::flat_out(duration) };
     let connections = |closed| options.connections.map_or(rate.map_or(closed, |_| OPEN_CONNECTIONS), usize::from);
     let (hot, users) = (Shoppers::Typical(options.shoppers.min(market.typical_users())), count.min(market.users()));
-    let warm = |shoppers| send_all(target, BASKET_CONNECTIONS, &mut Baskets::once_each(market, shoppers));
+    let warm = |shoppers| warm(target, market, shoppers);
     let record = match work {
         Work::Baskets => {
             warm(hot)?;

@@ -1,7 +1,7 @@
 //! Each delivery from all of its events at once, and each search by looking at every delivery.
 
-use crate::api::Api;
 use anyhow::Result;
+use kupon_client::{Client, Method};
 use kupon_domain::Timestamp;
 use rand::seq::SliceRandom;
 use serde_json::{Value, json};
@@ -93,12 +93,12 @@ impl Expected {
 }
 
 /// Words are compared without regard to case alone, so the file's should have no accents.
-pub async fn check(api: &Api, rows: &[Row]) -> Result<Vec<String>> {
+pub async fn check(api: &Client, rows: &[Row]) -> Result<Vec<String>> {
     let mut by_number = BTreeMap::<&str, Vec<&Row>>::new();
     rows.iter().for_each(|row| by_number.entry(&row["delivery_no"]).or_default().push(row));
     let mut expected: Vec<_> = by_number.iter().map(|(no, rows)| Expected::new(merge(no, rows))).collect();
     expected.sort_by_key(|it| std::cmp::Reverse(it.first_event_at));
-    let found = api.list(&["deliveries"]).await?;
+    let found = api.list(&["deliveries"], &[]).await?;
     if found.len() != expected.len() {
         return Ok(vec![format!("{} deliveries are listed instead of {}", found.len(), expected.len())]);
     }
@@ -117,7 +117,7 @@ pub async fn check(api: &Api, rows: &[Row]) -> Result<Vec<String>> {
         let counts = json!(BTreeMap::from_iter(counts.into_iter().filter(|(_, count)| *count > 0)));
         let limit = PAGE.to_string();
         let query = Vec::from_iter(search.iter().map(|(name, value)| (*name, &**value)).chain([("limit", &*limit)]));
-        let page = api.insist(reqwest::Method::GET, api.url(&["deliveries"], &query), None).await?.json();
+        let page = api.call(Method::GET, api.url(&["deliveries"], &query), "").await?;
         if page["total"] != hits.len()
             || page["counts"] != counts
             || page["items"] != json!(hits[..hits.len().min(PAGE)])

@@ -1,10 +1,10 @@
 //! Every type against every product.
 
 use super::split;
-use crate::api::Api;
 use anyhow::{Context, Result};
+use kupon_client::Client;
 use kupon_domain::Timestamp;
-use kupon_domain::coupon_type::{CouponType, TypeStatus};
+use kupon_domain::coupon_type::TypeStatus;
 use serde::Deserialize;
 use serde_json::{Value, json};
 use std::collections::{BTreeMap, HashSet};
@@ -59,18 +59,18 @@ fn count<'a>(ids: impl Iterator<Item = &'a str>) -> BTreeMap<&'a str, u64> {
     counts
 }
 
-async fn agrees(api: &Api, id: &str, expected: &[&Product]) -> Result<bool> {
+async fn agrees(api: &Client, id: &str, expected: &[&Product]) -> Result<bool> {
     let path = ["coupon-types", id, "products"];
     let facets = json!({
         "categories": count(expected.iter().flat_map(|product| split(&product.categories))),
         "brands": count(expected.iter().filter_map(|product| product.brand_id.as_deref())),
     });
-    let (first, all) = (api.get(&path).await?, api.list_where(&path, &[("sort", "price_asc")]).await?);
+    let (first, all) = (api.get(&path).await?, api.list(&path, &[("sort", "price_asc")]).await?);
     let are_same = all.iter().map(|item| item["id"].as_str()).eq(expected.iter().map(|product| Some(&*product.id)));
     Ok(are_same && first["total"] == expected.len() && first["facets"] == facets)
 }
 
-pub async fn check(api: &Api, mut products: Vec<Product>, mut types: Vec<Value>) -> Result<Vec<String>> {
+pub async fn check(api: &Client, mut products: Vec<Product>, mut types: Vec<Value>) -> Result<Vec<String>> {
     products.sort_by(|a, b| (a.price, &a.id).cmp(&(b.price, &b.id)));
     types.sort_by_key(|terms| text(&terms["id"]));
     let labels = products.iter().map(|it| {
@@ -79,11 +79,7 @@ pub async fn check(api: &Api, mut products: Vec<Product>, mut types: Vec<Value>)
     });
     let (labels, mut differences, mut types_of) =
         (labels.collect::<Vec<_>>(), Vec::new(), BTreeMap::<_, Vec<_>>::new());
-    let compile = |terms: &Value| {
-        let id = text(&terms["id"]).parse().map_err(anyhow::Error::msg)?;
-        anyhow::Ok(CouponType::new(id, serde_json::from_value(terms.clone())?)?)
-    };
-    let compiled: Vec<_> = types.iter().map(compile).collect::<Result<_>>()?;
+    let compiled: Vec<_> = types.iter().map(crate::market::compile).collect::<Result<_>>()?;
     super::settle(api, &["coupon-types", compiled.first().context("there are no types")?.id(), "products"]).await?;
     for (terms, compiled) in types.iter().zip(&compiled) {
         let (id, expected) = (compiled.id(), listed(terms, &products, &labels));
@@ -95,7 +91,7 @@ pub async fn check(api: &Api, mut products: Vec<Product>, mut types: Vec<Value>)
         // The last moment of one of its types, whenever the file's dates lie.
         let last_moment = listing.first().context("no type lists it")?.end_of(Timestamp::from_millis(i64::MAX));
         let at = Timestamp::from_millis(last_moment.millis() - 1);
-        let found = api.list_where(&["products", product, "coupon-types"], &[("at", &at.to_string())]).await?;
+        let found = api.list(&["products", product, "coupon-types"], &[("at", &at.to_string())]).await?;
         let expected = listing.iter().filter(|terms| terms.status(at) == TypeStatus::Active);
         if !found.iter().map(|item| item["type"].as_str()).eq(expected.map(|terms| Some(terms.id().as_str()))) {
             differences.push(format!("the types of product {product:?} differ"));

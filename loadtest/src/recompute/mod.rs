@@ -5,9 +5,10 @@ mod deliveries;
 mod lists;
 mod top_sellers;
 
-use crate::api::{Api, Target};
+use crate::api::Target;
 use crate::files::{read_csv, read_ndjson};
 use anyhow::{Context, Result};
+use kupon_client::Client;
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
@@ -35,14 +36,14 @@ pub struct Options {
     deliveries: Option<PathBuf>,
 }
 
-async fn import(api: &Api, kind: &str, path: &Path) -> Result<()> {
+async fn import(api: &Client, kind: &str, path: &Path) -> Result<()> {
     let rows = api.import(kind, std::fs::read(path).with_context(|| path.display().to_string())?).await?;
     println!("Imported {rows} {kind}");
     Ok(())
 }
 
 /// Returns once the list at `path` has all that was written before the call.
-async fn settle(api: &Api, path: &[&str]) -> Result<()> {
+async fn settle(api: &Client, path: &[&str]) -> Result<()> {
     for _ in 0..SETTLINGS_MAX {
         tokio::time::sleep(SETTLING_TIME).await;
         if api.get(path).await?["stale"].is_null() {

@@ -1,8 +1,8 @@
 //! The batch formula, in logarithms so that old purchases do not underflow.
 
 use super::split;
-use crate::api::Api;
 use anyhow::Result;
+use kupon_client::Client;
 use kupon_domain::Timestamp;
 use serde::Deserialize;
 use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
@@ -26,7 +26,7 @@ fn log_score(times: &[i64], half_life_millis: f64) -> f64 {
     latest as f64 / half_life_millis + sum.log2()
 }
 
-pub async fn check(api: &Api, purchases: &[Purchase]) -> Result<Vec<String>> {
+pub async fn check(api: &Client, purchases: &[Purchase]) -> Result<Vec<String>> {
     let settings = api.get(&["top-sellers", "settings"]).await?;
     let half_life = humantime::parse_duration(settings["half_life"].as_str().unwrap_or_default())?.as_millis() as f64;
     let (mut ids, mut times, mut members) =
@@ -45,7 +45,7 @@ pub async fn check(api: &Api, purchases: &[Purchase]) -> Result<Vec<String>> {
         expected.sort_by(|a, b| scores[b].total_cmp(&scores[a]));
         expected.truncate(LIST_LENGTH);
         let (before, filter) = (crate::now(), Vec::from_iter(category.map(|category| ("category", category))));
-        let found = api.list_where(&["top-sellers"], &filter).await?;
+        let found = api.list(&["top-sellers"], &filter).await?;
         let ages = [crate::now(), before].map(|now| now.millis() as f64 / half_life);
         let is_right = |(item, expected): (&serde_json::Value, &&str)| {
             let id = item["product_id"].as_str().unwrap_or_default();

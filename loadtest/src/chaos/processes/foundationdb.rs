@@ -14,7 +14,7 @@ use std::time::{Duration, Instant};
 use tokio::process::{Child, Command};
 
 const REGIONS: &str = include_str!("../../../../deploy/two-regions/regions.json");
-const PATIENCE: Duration = Duration::from_secs(240);
+const TIMEOUT: Duration = Duration::from_secs(240);
 
 pub struct FoundationDb {
     pub cluster_file: PathBuf,
@@ -104,7 +104,7 @@ impl FoundationDb {
                 return Ok(());
             }
             let (recovery, data) = (&cluster["recovery_state"], &cluster["data"]["state"]);
-            ensure!(started.elapsed() < PATIENCE, "FoundationDB does not recover: {recovery} {data}");
+            ensure!(started.elapsed() < TIMEOUT, "FoundationDB does not recover: {recovery} {data}");
             tokio::time::sleep(Duration::from_secs(1)).await;
         }
     }

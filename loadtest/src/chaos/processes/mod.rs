@@ -19,7 +19,7 @@ use std::time::Duration;
 use tokio::process::{Child, Command};
 
 const LEASE: Duration = Duration::from_secs(3);
-const STOP_PATIENCE: Duration = Duration::from_secs(60);
+const STOP_TIMEOUT: Duration = Duration::from_secs(60);
 
 #[derive(clap::Args)]
 pub struct Options {
@@ -107,7 +107,7 @@ impl Processes {
     async fn end(&mut self, node: usize, signal: Signal) -> Result<std::process::ExitStatus> {
         self.signal(node, signal)?;
         let (mut child, _proxy) = self.nodes[node].take().context("the node is not running")?;
-        Ok(tokio::time::timeout(STOP_PATIENCE, child.wait()).await.context("the node does not stop")??)
+        Ok(tokio::time::timeout(STOP_TIMEOUT, child.wait()).await.context("the node does not stop")??)
     }
 }
 
