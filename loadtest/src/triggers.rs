@@ -3,7 +3,7 @@
 use crate::api::{Target, post_lines, wait_for_items};
 use crate::engine::Kind;
 use crate::market::{self, Market, User};
-use crate::measure::{self, Baskets, OPEN_CONNECTIONS, Pace, Shoppers};
+use crate::measure::{self, OPEN_CONNECTIONS, Pace, Paced, Shoppers};
 use crate::measure::{fresh_name, positive_count, report_rate, report_times};
 use crate::seed;
 use anyhow::{Result, ensure};
@@ -52,7 +52,7 @@ pub async fn run(Options { target, market, followers, rate, duration, small_even
     seed::import_types(&api, [market::campaign(&seller, json!({"min_spend": 1_000_000}))]).await?;
 
     let hot = measure::warm(&target, market, Shoppers::hot(market))?;
-    let baskets = |pace| Baskets::new(market, hot, pace);
+    let baskets = |pace| Paced::baskets(market, hot, pace);
     let calm =
         measure::send(&target, OPEN_CONNECTIONS, &mut baskets(Pace::steady(rate as f64, duration)))?.of(Kind::Basket);
     println!("Baskets alone: p50 {:.2} ms, p99 {:.2} ms", calm.p50_ms, calm.p99_ms);

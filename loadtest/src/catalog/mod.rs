@@ -5,7 +5,7 @@ mod paths;
 use crate::api::{Target, wait_for_items};
 use crate::engine::{Kind, Record};
 use crate::market::{self, Market};
-use crate::measure::{self, BASKET_CONNECTIONS, Baskets, Pace, Reads, Shoppers, positive_count, report_rate};
+use crate::measure::{self, BASKET_CONNECTIONS, Pace, Paced, Shoppers, positive_count, report_rate};
 use crate::{seed, table};
 use anyhow::Result;
 use kupon_client::Client;
@@ -44,10 +44,10 @@ pub async fn run(Options { target, market, products, purchases, reads_only, dura
     };
     for (what, rate, path) in paths::all(products) {
         let pace = Pace { rate, ..Pace::flat_out(duration) };
-        note(what, Kind::Other, measure::send_all(&target, BASKET_CONNECTIONS, &mut Reads::new(pace, path))?);
+        note(what, Kind::Other, measure::send_all(&target, BASKET_CONNECTIONS, &mut Paced::reads(pace, path))?);
     }
     let hot = measure::warm(&target, market, Shoppers::hot(market))?;
-    let baskets = &mut Baskets::new(market, hot, Pace::flat_out(duration));
+    let baskets = &mut Paced::baskets(market, hot, Pace::flat_out(duration));
     note("Hot baskets, flat out", Kind::Basket, measure::send_all(&target, BASKET_CONNECTIONS, baskets)?);
     println!("{}", table::plain(["", "a second", "p50 ms", "p99 ms"], rows));
     Ok(true)

@@ -5,7 +5,7 @@ use super::results::{Goal, Results};
 use super::rounds::{median, take_turns};
 use super::servers::Contender;
 use crate::market::{self, User, scatter};
-use crate::measure::{self, BASKET_CONNECTIONS, Baskets, LINES, OPEN_CONNECTIONS, Pace, Shoppers, send_all};
+use crate::measure::{self, BASKET_CONNECTIONS, LINES, OPEN_CONNECTIONS, Pace, Paced, Shoppers, send_all};
 use anyhow::{Result, ensure};
 
 const BASKETS_CHECKED: u64 = 500;
@@ -32,7 +32,7 @@ pub fn warm(options: &Options, contender: &Contender) -> Result<()> {
 }
 
 pub fn flat_out(options: &Options, contender: &Contender) -> Result<crate::engine::Record> {
-    let mut baskets = Baskets::new(options.market, Shoppers::hot(options.market), Pace::flat_out(options.duration));
+    let mut baskets = Paced::baskets(options.market, Shoppers::hot(options.market), Pace::flat_out(options.duration));
     send_all(&contender.target, BASKET_CONNECTIONS, &mut baskets)
 }
 
@@ -72,7 +72,7 @@ pub async fn latency(
     peak: f64,
     results: &mut Results,
 ) -> Result<()> {
-    let baskets = |pace| Baskets::new(options.market, Shoppers::hot(options.market), pace);
+    let baskets = |pace| Paced::baskets(options.market, Shoppers::hot(options.market), pace);
     let steady = |to: &Contender, rate| {
         measure::send(&to.target, OPEN_CONNECTIONS, &mut baskets(Pace::steady(rate, options.duration)))
     };

@@ -35,7 +35,7 @@ async fn baskets(servers: &Servers<'_>, kupon: &Contender, results: &mut Results
     let flat_out = async |_, to: &Contender| super::baskets::flat_out(options, to);
     let [peak] = take_turns("baskets on half the cores", options.rounds, [("Kupon", kupon)], flat_out).await?;
     let pace = Pace::steady(3.0 * peak.per_second, options.duration * options.rounds as u32);
-    flood("baskets", kupon, pace.duration, &mut Baskets::new(options.market, shoppers, pace), peak, results).await
+    flood("baskets", kupon, pace.duration, &mut Paced::baskets(options.market, shoppers, pace), peak, results).await
 }
 
 async fn checkouts(servers: &Servers<'_>, kupon: &Contender, results: &mut Results) -> Result<()> {

@@ -4,7 +4,7 @@ mod parcels;
 
 use crate::api::{Target, post_lines, wait_for_items};
 use crate::engine::Kind;
-use crate::measure::{self, BASKET_CONNECTIONS, Pace, Reads, positive_count, report_rate, report_times};
+use crate::measure::{self, BASKET_CONNECTIONS, Pace, Paced, positive_count, report_rate, report_times};
 use crate::table;
 use anyhow::{Result, ensure};
 use futures::{StreamExt, TryStreamExt, stream};
@@ -56,7 +56,7 @@ pub async fn run(Options { target, deliveries, events, rate, no_import, duration
     let (before, mut rows) = (total(&api).await?, Vec::new());
     ensure!(before >= deliveries, "{before} of {deliveries} deliveries are found");
     for (what, path) in parcels::searches(deliveries, now) {
-        let reads = &mut Reads::new(Pace::steady(SEARCHES_PER_SECOND, duration), path);
+        let reads = &mut Paced::reads(Pace::steady(SEARCHES_PER_SECOND, duration), path);
         let figures = measure::send_all(&target, BASKET_CONNECTIONS, reads)?.of(Kind::Other);
         let times = [figures.p50_ms, figures.p99_ms, figures.max_ms].map(|millis| format!("{millis:.2}"));
         rows.push([what.into()].into_iter().chain(times).collect());

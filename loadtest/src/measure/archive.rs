@@ -1,6 +1,6 @@
 //! A campaign's coupons on their way to the archive, beside baskets.
 
-use super::{Baskets, OPEN_CONNECTIONS, Pace, beside, fresh_name, send};
+use super::{OPEN_CONNECTIONS, Pace, Paced, beside, fresh_name, send};
 use crate::api::{Target, connect};
 use crate::engine::Record;
 use crate::market::{self, User};
@@ -48,7 +48,7 @@ async fn coupons_per_second(nodes: &[Client], before: u64, count: u64) -> Result
 pub async fn archive_beside(
     target: &Target,
     (users, each): (u64, u64),
-    baskets: impl Fn(Pace) -> Baskets,
+    baskets: impl Fn(Pace) -> Paced,
     quiet: Pace,
 ) -> Result<(f64, [Record; 2])> {
     let nodes: Vec<_> = target.urls.iter().map(|url| connect(url.as_str(), &target.key)).collect::<Result<_>>()?;

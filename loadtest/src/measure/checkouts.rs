@@ -1,6 +1,6 @@
 //! Checkouts that draw on one hot group, alone or among the groups of 200 sellers.
 
-use super::{Pace, baskets::LINES};
+use super::{LINES, Pace};
 use crate::engine::{Kind, Outcome, Request, Script};
 use crate::history::Tally;
 use crate::market::{self, SELLERS, User, scatter, seller_of_user};

@@ -1,15 +1,13 @@
 //! `loadtest measure`: one kind of work at a time, against a seeded deployment.
 
 mod archive;
-mod baskets;
 mod checkouts;
 mod pace;
-mod reads;
+mod paced;
 
-pub use baskets::{Baskets, LINES, Shoppers};
 pub use checkouts::{Checkouts, LIMIT, Service, Stock};
 pub use pace::Pace;
-pub use reads::{Path, Reads};
+pub use paced::{LINES, Paced, Path, Shoppers};
 
 use crate::api::Target;
 use crate::engine::{self, Record, Script};
@@ -58,7 +56,7 @@ pub struct Options {
     #[arg(long, value_parser = clap::value_parser!(u16).range(1..))]
     connections: Option<u16>,
     /// The users who send baskets to hot wallets
-    #[arg(long, default_value_t = baskets::HOT_SHOPPERS, value_parser = positive_count)]
+    #[arg(long, default_value_t = paced::HOT_SHOPPERS, value_parser = positive_count)]
     shoppers: u64,
     /// The orders to prepare coupons for, or the users to issue to
     #[arg(long, default_value = "250k", value_parser = positive_count)]
@@ -104,14 +102,14 @@ pub fn send_all(target: &Target, connections: usize, script: &mut impl Script) -
 /// Makes these shoppers' wallets hot, with one basket from each.
 pub fn warm(target: &Target, market: Market, shoppers: Shoppers) -> Result<Shoppers> {
     let (Shoppers::Typical(count) | Shoppers::First(count)) = shoppers;
-    send_all(target, BASKET_CONNECTIONS, &mut Baskets::new(market, shoppers, Pace::count(count))).map(|_| shoppers)
+    send_all(target, BASKET_CONNECTIONS, &mut Paced::baskets(market, shoppers, Pace::count(count))).map(|_| shoppers)
 }
 
 /// Sends `baskets` at `rate` for as long as `work` takes.
 pub async fn beside<T: Send + 'static>(
     target: &Target,
     rate: f64,
-    baskets: impl FnOnce(Pace) -> Baskets,
+    baskets: impl FnOnce(Pace) -> Paced,
     work: impl Future<Output = Result<T>> + Send + 'static,
 ) -> Result<(T, Record)> {
     let pace = Pace::steady(rate, Duration::MAX);
@@ -125,7 +123,7 @@ pub async fn beside<T: Send + 'static>(
 pub async fn issue_beside(
     target: &Target,
     users: u64,
-    baskets: impl FnOnce(Pace) -> Baskets,
+    baskets: impl FnOnce(Pace) -> Paced,
     rate: f64,
 ) -> Result<(f64, Record)> {
     let (api, id) = (target.api()?, fresh_name("gift"));
@@ -150,12 +148,12 @@ pub async fn run(options: Options) -> Result<bool> {
     let record = match work {
         Work::Baskets => {
             warm(hot)?;
-            send(target, connections(BASKET_CONNECTIONS), &mut Baskets::new(market, hot, pace))?
+            send(target, connections(BASKET_CONNECTIONS), &mut Paced::baskets(market, hot, pace))?
         }
         Work::Cold => {
             let (all, pace) =
                 (Shoppers::Typical(market.typical_users()), Pace { requests_max: market.typical_users(), ..pace });
-            send(target, connections(BASKET_CONNECTIONS), &mut Baskets::new(market, all, pace))?
+            send(target, connections(BASKET_CONNECTIONS), &mut Paced::baskets(market, all, pace))?
         }
         Work::Checkouts | Work::Sellers => {
             let mut stock = Stock::new(&fresh_name("hot"), users, count, work == Work::Sellers);
@@ -166,14 +164,14 @@ pub async fn run(options: Options) -> Result<bool> {
         }
         Work::Issue => {
             warm(hot)?;
-            let baskets = |pace| Baskets::new(market, hot, pace);
+            let baskets = |pace| Paced::baskets(market, hot, pace);
             let (issued, record) = issue_beside(target, users, baskets, pace.rate.unwrap_or(1.0)).await?;
             println!("Issued {users} coupons, {issued:.0} a second");
             record
         }
         Work::Archive => {
             warm(hot)?;
-            let baskets = |pace| Baskets::new(market, hot, pace);
+            let baskets = |pace| Paced::baskets(market, hot, pace);
             let (moved, [calm, record]) = archive::archive_beside(target, (users, options.each), baskets, pace).await?;
             let (coupons, calm_p99) = (users * options.each, calm.of(engine::Kind::Basket).p99_ms);
             println!(
