@@ -4,15 +4,15 @@ use super::Result;
 use crate::{http::body::NoBody, http::input::Ids, http::paging::Page, wiring::App};
 use axum::{Json, extract::State, http::StatusCode};
 use kupon_actors::{Conflict, Error};
-use serde::{Deserialize, Serialize};
+use serde::Serialize;
 use utoipa::ToSchema;
 
-#[derive(Serialize, Deserialize, ToSchema)]
+#[derive(Serialize, ToSchema)]
 #[schema(as = Follower)]
 pub struct FollowerReply {
-    pub name: String,
+    name: String,
     /// The age of the first entry that it has not read.
-    pub lag_ms: u64,
+    lag_ms: u64,
 }
 
 /// The followers that run once for the whole cluster. A log keeps all that one of them has yet to read.

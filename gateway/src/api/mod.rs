@@ -32,7 +32,6 @@ mod wheels;
 pub use baskets::price_as_json;
 pub use catalog::top_sellers::parse_half_life;
 pub use cluster::{ClusterReply, MovesReply};
-pub use followers::FollowerReply;
 pub use jobs::JobReply;
 
 use crate::http::guard::{self, Guard};

@@ -8,21 +8,18 @@ pub mod per_order;
 pub mod postgres;
 pub mod redis;
 
-use crate::pricing::holdings;
-use crate::{market, now};
+use crate::{market, now, pricing::holdings};
 use anyhow::Result;
-use axum::extract::Path;
 use axum::http::{HeaderMap, StatusCode, header};
 use axum::response::{IntoResponse, Response};
-use axum::{Router, routing::post};
+use axum::{Router, extract::Path, routing::post};
 use bytes::Bytes;
 use kupon_domain::basket::{Basket, BasketSpec};
 use kupon_domain::coupon_type::{CouponType, TypeNumber};
-use kupon_domain::group::Headroom;
 use kupon_domain::order::{self, Order, OrderSpec};
 use kupon_domain::pricing::{Explain, Holding};
 use kupon_domain::wallet::{Coupon, GrantId, Wallet};
-use kupon_domain::{Id, json};
+use kupon_domain::{Id, group::Headroom, json};
 use std::net::SocketAddr;
 
 pub const KEY: &str = "compare-admin-key";
@@ -103,8 +100,7 @@ struct Shop(Vec<CouponType>);
 impl Shop {
     fn open() -> Result<&'static Self> {
         let (mut types, id) = (market::compiled_types()?, format!("{HOT_GROUP}-0"));
-        let terms = serde_json::from_value(market::campaign(&id, serde_json::json!({"group": HOT_GROUP})))?;
-        types.push(CouponType::new(id.parse().map_err(anyhow::Error::msg)?, terms)?);
+        types.push(market::compile(&market::campaign(&id, serde_json::json!({"group": HOT_GROUP})))?);
         Ok(Box::leak(Box::new(Self(types))))
     }
 

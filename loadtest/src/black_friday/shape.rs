@@ -1,8 +1,7 @@
 //! A day's load, hour by hour.
 
 use anyhow::{Context, Result, bail, ensure};
-use std::io::Read;
-use std::path::Path;
+use std::{io::Read, path::Path};
 
 #[derive(Debug, Clone, PartialEq)]
 pub struct Shape([f64; 24]);
@@ -19,7 +18,7 @@ impl Shape {
 
     pub fn read(file: &Path, column: Option<&str>) -> Result<Self> {
         let mut text = String::new();
-        crate::open_text(file)?.read_to_string(&mut text).context("save it as UTF-8 text")?;
+        crate::files::open_text(file)?.read_to_string(&mut text).context("save it as UTF-8 text")?;
         Self::parse(&text, column)
     }
 

@@ -1,7 +1,7 @@
 //! Baskets. Two lines in five are from a seller whose coupon the shopper holds.
 
-use super::products::{PRODUCTS, Product};
-use super::types::{SELLERS, SELLERS_OF_TEN, type_of};
+use super::products::{PRODUCTS, Product, SELLERS};
+use super::types::{SELLERS_OF_TEN, type_of};
 use super::{User, draw};
 use std::io::Write;
 

@@ -1,12 +1,12 @@
 //! Products, and purchases of them.
 
-use super::types::SELLERS;
 use super::{User, draw};
 use kupon_domain::Timestamp;
 use std::io::Write;
 
 /// Those that baskets and the types' lists draw on. A catalog may have more.
 pub(super) const PRODUCTS: u64 = 100_000;
+pub const SELLERS: u64 = 2_000;
 pub const BRANDS: u64 = 1_000;
 pub const CATEGORIES: u64 = 200;
 pub const DEPARTMENTS: u64 = 20;

@@ -1,12 +1,13 @@
 //! This node's index of the deliveries. It finds their numbers, and the store fills in the rest.
 
 mod documents;
+mod indexed;
 mod scan;
 mod segment;
 
 use crate::delivery::{Delivery, State};
 use crate::records;
-use documents::DeliveryIndex;
+use indexed::DeliveryIndex;
 use kupon_actors::{Error, Node};
 use kupon_domain::{Id, Invalid, Timestamp};
 use kupon_search::{Readiness, Searchable, check_words};

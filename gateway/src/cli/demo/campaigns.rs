@@ -1,7 +1,6 @@
 //! What the demo's CRM staff and sellers set up.
 
-use super::history::DAYS;
-use super::market::{DAY, Market, PRODUCTS, SHOPPERS, VISITOR, favoured, ndjson, shopper};
+use super::market::{DAY, DAYS, Market, PRODUCTS, SHOPPERS, VISITOR, favoured, ndjson, shopper};
 use anyhow::Result;
 use futures::future::try_join_all;
 use rand::{RngExt, rngs::StdRng};

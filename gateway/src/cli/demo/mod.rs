@@ -7,7 +7,6 @@ mod parcels;
 mod tour;
 mod traffic;
 
-use super::client::{Client, Connection};
 use super::{serve, threads::Threads};
 use crate::{Policy, Server, Settings, listen, wiring::App};
 use anstream::println;
@@ -42,12 +41,14 @@ pub async fn run(options: Options, threads: &Threads) -> Result<ExitCode> {
     let listener =
         listen(options.listen).with_context(|| format!("cannot listen on {}; try --listen", options.listen))?;
     let key = serve::admin_key(options.key.as_deref())?.map_or_else(Secret::generate, |key| Secret(key.into()));
-    let core = kupon_actors::Settings {
+    let mut core = kupon_actors::Settings {
         admin_key: Some(key.clone()),
         clock: Clock::behind(history::LENGTH),
         bulk_runtime: Some(threads.bulk.handle().clone()),
         ..Default::default()
     };
+    // The history passes in seconds, and no index should have to rebuild meanwhile.
+    core.log_caps.age += history::LENGTH;
     let settings = Settings { core, ..Settings::default() };
     let mut nodes = start_nodes(options.nodes, folder.path(), &settings, threads).await?;
     let server = Server::start_with(nodes.remove(0), listener, Policy { is_demo: true, ..Policy::default() })?;
@@ -79,8 +80,8 @@ async fn play(mut address: SocketAddr, key: &Secret, is_key_given: bool, clock: 
         address.set_ip(Ipv4Addr::LOCALHOST.into());
     }
     let url = format!("http://{address}");
-    let market = Market::new(Client::new(Connection { url: url.parse()?, key: Some(key.0.clone()) })?, clock)?;
-    println!("Opening a marketplace, and playing its first {} days…", history::DAYS);
+    let market = Market::new(&url, &key.0, clock)?;
+    println!("Opening a marketplace, and playing its first {} days…", market::DAYS);
     history::play(&market).await?;
     tour::show_basket(&market).await?;
     tour::race(&market).await?;

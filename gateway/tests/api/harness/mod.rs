@@ -24,7 +24,6 @@ use std::time::{Duration, Instant};
 pub const ADMIN_KEY: &str = "test-admin-key";
 /// Only a test that is failing waits this long.
 pub const TIMEOUT: Duration = Duration::from_secs(90);
-const PATIENCE: Duration = TIMEOUT;
 
 pub const DAY: Duration = Duration::from_secs(24 * 3_600);
 
