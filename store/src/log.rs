@@ -43,6 +43,8 @@ pub enum ReaderState {
     Away,
     /// As `Away`, and it has yet to learn that an operator moved its cursor.
     Skipped,
+    /// As `Reading`, and it has yet to learn that an operator moved its cursor.
+    Resumed,
 }
 
 impl Record for Checkpoint {}
@@ -274,7 +276,7 @@ impl RawLog {
         for (key, value) in transaction.scan(KeyRange::extending(&self.key("readers"))).await? {
             let (Checkpoint { cursor, state }, (.., name)) =
                 (decode(&value)?, unpack::<(String, String, String, _)>(&key)?);
-            readers.extend((state == ReaderState::Reading).then_some((name, cursor)));
+            readers.extend(matches!(state, ReaderState::Reading | ReaderState::Resumed).then_some((name, cursor)));
         }
         Ok(readers)
     }

@@ -41,6 +41,8 @@ pub(super) struct Sweeper {
 }
 
 pub(super) struct OpenPass {
+    /// It shrinks after a failure, since a page of heavy records may not fit in a transaction.
+    page_length: usize,
     pass: Pass,
     /// A position in the lists.
     list: usize,
@@ -96,7 +98,7 @@ impl Sweeper {
             }
         }
         let (erased, busy, recorded_at) = (Erased::new(&subjects)?, Duration::ZERO, Instant::now());
-        Ok(Some(OpenPass { pass, list, subjects, erased, busy, recorded_at }))
+        Ok(Some(OpenPass { page_length: RECORDS_PER_READ, pass, list, subjects, erased, busy, recorded_at }))
     }
 
     /// False if a record of the page is still in use.
@@ -120,10 +122,12 @@ impl Sweeper {
         if let Some(store) = store {
             let mut scan = store.scan(
                 KeyRange { begin: open.pass.next.clone(), ..list.range() },
-                RECORDS_PER_READ,
+                open.page_length,
                 Urgency::cleanup,
             );
-            is_whole = scan.next_with(scrub).await? != Some(false);
+            let scrubbed =
+                scan.next_with(scrub).await.inspect_err(|_| open.page_length = open.page_length.div_ceil(16))?;
+            (is_whole, open.page_length) = (scrubbed != Some(false), RECORDS_PER_READ.min(2 * open.page_length));
             next = scan.rest().map(|rest| rest.begin.clone());
         }
         open.busy += started.elapsed();

@@ -261,7 +261,7 @@ impl Jobs {
         }
     }
 
-    pub(crate) async fn start(&self, job: Job, revision: Option<Revision>) -> Result<Job, Error> {
+    pub async fn start(&self, job: Job, revision: Option<Revision>) -> Result<Job, Error> {
         let (queued, revision) = (&job, &revision);
         let enqueue = |transaction: Transaction| async move {
             if let (Some(revision), None) = (revision, transaction.get(&layout::job(queued.id)).await?) {
@@ -277,7 +277,7 @@ impl Jobs {
     }
 
     /// Returns the job once it has ended, or as it is after `timeout`.
-    pub(crate) async fn wait_for(&self, id: GrantId, timeout: Duration) -> Result<Job, Error> {
+    pub async fn wait_for(&self, id: GrantId, timeout: Duration) -> Result<Job, Error> {
         let started = std::time::Instant::now();
         loop {
             let job = self.get(&id.to_string()).await?;

@@ -13,6 +13,8 @@ use std::time::Duration;
 
 /// An open job keeps a part of its file in memory, so an owner's further jobs wait for these.
 const OPEN_PER_OWNER_MAX: usize = 4;
+/// Sellers are many, so their open jobs have a limit on each node too. Most of it is kept for each one's first job.
+const OPEN_OF_SELLERS_MAX: usize = 64;
 const ENTRIES_PER_READ: usize = 1_000;
 const ERRORS_KEPT_MAX: u64 = 10_000;
 
@@ -51,6 +53,7 @@ impl Queue for Jobs {
         let mut scan = self.store.scan(KeyRange::extending(&layout::job_queue()), ENTRIES_PER_READ, Urgency::request);
         let (mut ahead, mut ids_ahead) = (HashSet::<(JobKind, Option<Id>)>::default(), HashSet::default());
         let (mut open, mut listed) = (HashMap::<Owner, usize>::default(), Vec::new());
+        let mut of_sellers = 0;
         let read = |transaction: Transaction, entries: Pairs| async move {
             let keys = entries.iter().map(|(_, queued)| Ok(layout::job(decode::<Queued>(queued)?.0)));
             let jobs = transaction.snapshot().load_many::<Job>(&keys.collect::<Result<Vec<_>, StoreError>>()?).await?;
@@ -73,7 +76,10 @@ impl Queue for Jobs {
                     continue;
                 };
                 let count = open.entry(owner.clone()).or_default();
-                if job.is_stopping || !has_to_wait && *count < OPEN_PER_OWNER_MAX {
+                let share = if *count == 0 { OPEN_OF_SELLERS_MAX } else { OPEN_OF_SELLERS_MAX / 4 };
+                let has_room = *count < OPEN_PER_OWNER_MAX && (owner.is_operator || of_sellers < share);
+                if job.is_stopping || !has_to_wait && has_room {
+                    of_sellers += usize::from(!owner.is_operator);
                     *count += 1;
                     listed.push((owner, QueuedJob { id: job.id, entry, token, is_prompt: handler.is_prompt() }));
                 }

@@ -38,7 +38,8 @@ impl Queue for Holds {
         };
         let next = self.expire(&shard, from).await.inspect_err(|_| shard.expect_hold(from))?;
         next.inspect(|next| shard.expect_hold(*next));
-        Ok(Next::now_if(next.is_some_and(|next| next <= self.clock.now())))
+        // A listing during this turn has left the shard out, so a backlog needs another listing at once.
+        Ok(if next.is_some_and(|next| next <= self.clock.now()) { Next::Done } else { Next::Later })
     }
 
     fn is_prompt(_: &ShardId) -> bool {

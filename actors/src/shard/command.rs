@@ -31,6 +31,8 @@ impl Class {
 pub trait Command: Message {
     /// Names it to other nodes.
     const NAME: &str;
+    /// For `Mailbox::send_batches`. So many rows of a grant fit in one log entry, whatever their users' ids.
+    const BATCH_ROWS_MAX: usize = 2_048;
     type Reply: Message;
     /// What it needs on the node where it runs.
     type Handles: Send + Sync + 'static;

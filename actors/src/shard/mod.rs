@@ -36,8 +36,6 @@ use tokio::time::{Instant, timeout_at};
 const TICK: Duration = Duration::from_millis(200);
 /// Few, since a checkout of any of them waits for the batch.
 pub const BATCH_USERS_MAX: usize = 128;
-/// So many fit in one log entry, whatever their users' ids.
-const BATCH_ROWS_MAX: usize = 2_048;
 
 /// The shards that run on this node, and the permits in front of their unbounded mailboxes.
 #[derive(Clone)]
@@ -96,7 +94,7 @@ impl<C: Command> Mailbox<C> {
             rows.sort_by(|a, b| user_of(a).cmp(user_of(b)));
             let mut rows = rows.into_iter();
             while rows.len() > 0 {
-                let next = &rows.as_slice()[..rows.len().min(BATCH_ROWS_MAX)];
+                let next = &rows.as_slice()[..rows.len().min(C::BATCH_ROWS_MAX)];
                 let count = next.chunk_by(|a, b| user_of(a) == user_of(b)).take(BATCH_USERS_MAX).map(<[T]>::len).sum();
                 batches.push(Vec::from_iter(rows.by_ref().take(count)));
             }

@@ -63,7 +63,7 @@ impl<E: Record> Batch<E> {
     ) -> Result<Self, StoreError> {
         let (stored, log_has_more) = look(store, *log, name).await?;
         let Checkpoint { cursor, state } = stored.checkpoint;
-        let (has_missed, stored) = (state == ReaderState::Skipped, Some(stored));
+        let (has_missed, stored) = (matches!(state, ReaderState::Skipped | ReaderState::Resumed), Some(stored));
         Ok(Self { log_has_more, has_missed, stored, ..Self::local(store, log, cursor, entries_per_read) })
     }
 

@@ -58,6 +58,8 @@ struct Registry {
     /// Each with its caps, if it is trimmed.
     logs: Vec<(RawLog, Option<Caps>)>,
     local: Vec<(&'static str, Progress)>,
+    /// The shared followers that this node is set up to run.
+    shared: BTreeSet<String>,
     /// The shared followers that have a gauge on this node.
     measured: BTreeSet<String>,
 }
@@ -123,6 +125,7 @@ impl Followers {
         follower: F,
     ) -> Result<(), StoreError> {
         self.register(*F::LOG, name).await?;
+        self.registry.lock().shared.insert(name.into());
         let state = (self.store.clone(), cluster.clone(), name.to_owned(), follower);
         tasks.supervise(name, state.clone(), |(store, cluster, name, fresh)| async move {
             let mut follower = fresh.clone();
@@ -149,6 +152,9 @@ impl Followers {
             Some(it @ Checkpoint { state: ReaderState::Away, .. }) => {
                 Some(Checkpoint { state: ReaderState::Reading, ..it })
             }
+            Some(it @ Checkpoint { state: ReaderState::Skipped, .. }) => {
+                Some(Checkpoint { state: ReaderState::Resumed, ..it })
+            }
             Some(_) => None,
         })
         .await
@@ -159,9 +165,11 @@ impl Followers {
         self.edit_checkpoint(log, name, &|stored, _, _| Some(Checkpoint { state: ReaderState::Away, ..stored? })).await
     }
 
-    /// Gives up all that `follower` has not read. If it still runs, it goes on from here.
+    /// Gives up all that `follower` has not read. If it is still set up, the log keeps what follows for it.
     pub async fn skip(&self, follower: &SharedFollower) -> Result<(), StoreError> {
-        let skipped = |_, _, cursor| Some(Checkpoint { cursor, state: ReaderState::Skipped });
+        let is_set_up = self.registry.lock().shared.contains(&follower.name);
+        let state = if is_set_up { ReaderState::Resumed } else { ReaderState::Skipped };
+        let skipped = |_, _, cursor| Some(Checkpoint { cursor, state });
         self.edit_checkpoint(follower.log, &follower.name, &skipped).await
     }
 

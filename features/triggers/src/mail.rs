@@ -43,6 +43,8 @@ impl Mail {
 
 impl Command for Mail {
     const NAME: &str = "mail";
+    /// A row runs whole recipes, and checkouts wait for the batch.
+    const BATCH_ROWS_MAX: usize = kupon_actors::shard::BATCH_USERS_MAX;
     type Reply = ();
     /// The wakeup is that of the webhooks' outboxes.
     type Handles = (Server, Arc<Rules<TriggerRules>>, Wakeup);

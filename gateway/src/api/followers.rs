@@ -1,8 +1,9 @@
 //! The followers that the logs wait for, and the operator's way out when one never comes back.
 
 use super::Result;
-use crate::{http::body::NoBody, http::input::Ids, http::paging::Page, wiring::App};
-use axum::{Json, extract::State, http::StatusCode};
+use crate::{http::body::NoBody, http::paging::Page, wiring::App};
+use axum::extract::{Path, State, rejection::PathRejection};
+use axum::{Json, http::StatusCode};
 use kupon_actors::{Conflict, Error};
 use serde::Serialize;
 use utoipa::ToSchema;
@@ -31,8 +32,14 @@ pub async fn list_followers(State(app): State<App>) -> Result<Json<Page<Follower
     post, path = "/v1/cluster/followers/{name}/skip", tag = "operations", params(("name" = String, Path)),
     responses((status = 204, description = "If it still runs, it goes on with new events")),
 )]
-pub async fn skip_follower(State(app): State<App>, Ids([name]): Ids<1>, _: NoBody) -> Result<StatusCode> {
-    let follower = app.followers.shared(app.clock.now().millis()).await?.into_iter().find(|it| it.name == *name);
+pub async fn skip_follower(
+    State(app): State<App>,
+    path: std::result::Result<Path<String>, PathRejection>,
+    _: NoBody,
+) -> Result<StatusCode> {
+    // A name holds a Kafka topic, so it can be longer than an id.
+    let name = path.map(|Path(name)| name).unwrap_or_default();
+    let follower = app.followers.shared(app.clock.now().millis()).await?.into_iter().find(|it| it.name == name);
     let follower = follower.ok_or_else(|| Error::NotFound(format!("no log waits for a follower {name:?}")))?;
     if !follower.can_skip {
         let problem = format!("the log of {name:?} is never trimmed, so skipping would free nothing");

@@ -100,6 +100,22 @@ async fn a_write_that_timed_out_leaves_no_wrong_cache_whenever_it_lands() {
 }
 
 #[tokio::test]
+async fn a_first_order_or_refund_is_answered_as_new_though_its_commit_was_unknown() {
+    let node = single_node().await;
+    node.campaign("t", json!({}), &["u"]).await;
+    let refund = json!({"lines": [{"id": "a", "quantity": 1}]});
+    for (path, body) in [("/v1/users/u/orders/o", order(&["t"])), ("/v1/users/u/orders/o/refunds/r", refund)] {
+        let (held, once) = (node.faults.hold_next_commit(KeyRange::extending(&node.wallet_key("u"))), node.once());
+        let land_late = async {
+            _ = held.await.unwrap().deliver().await;
+            node.faults.set_cut(false);
+        };
+        tokio::join!(once.put(path, body.clone()), land_late).0.is(201);
+        once.put(path, body).await.is(200);
+    }
+}
+
+#[tokio::test]
 async fn a_hold_that_runs_out_before_its_own_reply_is_answered_as_closed() {
     let node = single_node().await;
     node.campaign("t", json!({}), &["u"]).await;

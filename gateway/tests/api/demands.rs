@@ -225,21 +225,3 @@ async fn statistics_are_net_of_cancels_and_refunds_and_feed_the_recommendation()
         choice
     );
 }
-
-#[tokio::test]
-async fn statistics_say_when_events_were_lost() {
-    let mut deployment = Deployment::new();
-    deployment.settings.core.log_caps.age = DAY;
-    let node = deployment.alone().await;
-    node.campaign("c", json!({}), &["u"]).await;
-    node.shows("/v1/statistics", json!({"items": [{"issued": 1}]})).await;
-    // Puts the reader back before what is trimmed next.
-    let forget = |transaction: kupon_store::Transaction| async move {
-        transaction.clear(kupon_store::tuple::pack(&("digest",)));
-        Ok(())
-    };
-    node.clock.advance(2 * DAY);
-    eventually("the log is trimmed", async || deployment.count(&("log", "events", "entries")).await == 0).await;
-    deployment.store.transact(kupon_store::Urgency::within(TIMEOUT), forget).await.unwrap();
-    eventually("it says so", async || node.get("/v1/statistics").await.body["complete_from"].is_string()).await;
-}

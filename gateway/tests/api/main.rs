@@ -19,12 +19,14 @@ mod console;
 mod deliveries;
 mod demands;
 mod docs;
+mod documents;
 mod erasure;
 mod fan_out;
 mod fatigue;
 mod harness;
 mod import_fuzz;
 mod imports;
+mod isolation;
 #[cfg(feature = "kafka")]
 mod kafka;
 mod ledger;

@@ -6,7 +6,7 @@ use std::collections::BTreeSet;
 
 /// The first parts of the keys that docs/reliability.md keeps for good, or until they are deleted. A new kind of
 /// record fails this test until it is here or something deletes it.
-const KEPT: &str = "archive-name cluster delivery digest erased-draw feed figures first-whole-parcel format group holder-scan \
+const KEPT: &str = "archive-name cluster delivery erased-draw figures first-whole-parcel format group holder-scan \
     inbox key ledger ledger-index log order prizes-won product relation relation-to rule rules spin type type-count \
     type-number type-version variant w wheel";
 

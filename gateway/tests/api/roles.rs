@@ -10,6 +10,8 @@ const ROLES: &[(&str, &str)] = &[
     ("GET /v1/me", "crm storefront seller support"),
     ("GET /v1/cluster", ""),
     ("GET /v1/cluster/traffic", ""),
+    ("GET /v1/cluster/followers", ""),
+    ("POST /v1/cluster/followers/{name}/skip", ""),
     ("POST /v1/cluster/nodes/{name}/drain", ""),
     ("POST /v1/cluster/nodes/{name}/undrain", ""),
     ("POST /v1/cluster/rebalance", ""),

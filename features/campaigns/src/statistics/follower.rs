@@ -128,7 +128,14 @@ impl Statistics {
         let types = self.terms.types();
         for ((number, day), given) in round.given.drain() {
             // A type that cannot be loaded must not hold up the figures of all others.
-            let Some(terms) = types.get(number).map(|entry| &entry.terms) else { continue };
+            let Some(terms) = types.get(number).map(|entry| &entry.terms) else {
+                tracing::error!(
+                    number = number.0,
+                    "coupons of a type that cannot be loaded are left out of the statistics"
+                );
+                metrics::counter!("kupon_digest_gaps_total").increment(1);
+                continue;
+            };
             for scope in [Scope::Type(terms.id().clone()), Scope::Funder(terms.seller().cloned()), Scope::All] {
                 round.figures.entry((scope, day, terms.spec().currency)).or_default().add(given);
             }

@@ -87,7 +87,10 @@ impl Feed for DeliveryFeed {
 
 fn of_coupons(place: Place, item: &Item, types: &Types, wants: Wants) -> Vec<Event> {
     let about = |user: &Id, number: TypeNumber| {
-        let terms = &types.get(number)?.terms;
+        let Some(terms) = types.get(number).map(|entry| &entry.terms) else {
+            metrics::counter!("kupon_feed_gaps_total").increment(1);
+            return None;
+        };
         Some((
             terms,
             json!({"user_id": user, "type": terms.id(), "name": terms.spec().name, "seller_id": terms.seller()}),

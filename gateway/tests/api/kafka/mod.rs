@@ -41,6 +41,8 @@ impl Kafka {
 
     async fn serve(&self) -> Process {
         let mut command = Process::serve_command(&self.folder.path().join("data"));
+        // So small that an outage outlasts it at once.
+        command.args(["--event-log-size", "1KiB", "--event-log-age", "1s"]);
         Process::start(command.arg("--kafka").arg(self.folder.path().join("kafka.toml"))).await
     }
 
