@@ -30,7 +30,7 @@ impl Scan<'_> {
         self.rest.as_ref()
     }
 
-    pub fn next(&mut self) -> BoxFuture<'_, Result<Option<Pairs>, StoreError>> {
+    pub fn next_page(&mut self) -> BoxFuture<'_, Result<Option<Pairs>, StoreError>> {
         Box::pin(self.next_with(|_, pairs| async { Ok(pairs) }))
     }
 

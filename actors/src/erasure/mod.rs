@@ -75,7 +75,7 @@ pub struct Erasures {
 pub async fn clear_all(
     store: &Store,
     range: KeyRange,
-    clear: &(dyn Fn(&Transaction, Key, &[u8]) -> Result<(), StoreError> + Sync),
+    clear: &(impl Fn(&Transaction, Key, &[u8]) -> Result<(), StoreError> + Sync),
 ) -> Result<(), StoreError> {
     let range = &range;
     let round = |transaction: Transaction| async move {
@@ -91,7 +91,7 @@ async fn waiting_subjects(store: &Store, count: usize) -> Result<Vec<(Cursor, Su
     let (mut scan, mut subjects) =
         (store.scan(KeyRange::extending(&layout::erasure_queue()), 2_000, Urgency::cleanup), Vec::new());
     while subjects.len() < count
-        && let Some(pairs) = scan.next().await?
+        && let Some(pairs) = scan.next_page().await?
     {
         for (key, value) in pairs {
             subjects.push((Cursor::of(&key), decode(&value)?));

@@ -40,11 +40,13 @@ enum Format {
     Csv(Box<Csv>),
 }
 
+type Prefetch = BoxFuture<'static, Option<Result<(Reader, Part), StoreError>>>;
+
 pub(super) struct Parts {
     tasks: Tasks,
     /// Kept until it is recorded, so that a failure to load it does not have the file read from its start.
     current: Option<Part>,
-    next: Option<BoxFuture<'static, Option<Result<(Reader, Part), StoreError>>>>,
+    next: Option<Prefetch>,
     _abandon: DropGuard,
 }
 

@@ -120,7 +120,7 @@ impl TermsFollower {
 
     async fn scan(&self, range: KeyRange) -> Result<Pairs, StoreError> {
         let (mut scan, mut all) = (self.store.scan(range, 1_000, urgency), Vec::new());
-        while let Some(pairs) = scan.next().await? {
+        while let Some(pairs) = scan.next_page().await? {
             all.extend(pairs);
         }
         Ok(all)

@@ -155,7 +155,7 @@ pub async fn read_interest(
     for quarter in (quarter - QUARTERS_KEPT..=quarter).rev() {
         let mut scan = store.scan(keys::interests(quarter, subject.in_key()), VALUES_PER_READ, Urgency::bulk);
         while all.signals.len() < count
-            && let Some(pairs) = scan.next().await?
+            && let Some(pairs) = scan.next_page().await?
         {
             for (_, value) in pairs {
                 let Interest { signals, sold } = decode(&value)?;

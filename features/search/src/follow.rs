@@ -64,7 +64,7 @@ impl<I: Indexed> Follower for IndexFollower<I> {
         while let Some(OpenIndex { index, unread: unread @ Some(_), .. }) = &mut self.open {
             let mut scan =
                 self.store.scan(unread.clone().unwrap_or_else(I::records), RECORDS_PER_READ, Urgency::background);
-            let records = scan.next().await?.unwrap_or_default();
+            let records = scan.next_page().await?.unwrap_or_default();
             let changes = records.iter().filter_map(|(_, record)| I::change_from(record).transpose());
             let changes: Vec<_> = changes.collect::<Result<_, _>>()?;
             with_index(&self.tasks, &self.searchable, index, move |index| add::<I>(index, changes.iter())).await?;

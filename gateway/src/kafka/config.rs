@@ -2,8 +2,9 @@
 
 use crate::wiring::import_kinds;
 use anyhow::{Context, Result, anyhow, bail, ensure};
-use kupon_actors::Destination;
-use kupon_domain::{Id, trigger::own};
+use kupon_actors::dead_letter::Destination;
+use kupon_domain::Id;
+use kupon_triggers::recipe::own;
 use rdkafka::{ClientConfig, error::KafkaError, producer::BaseProducer};
 use serde::Deserialize;
 use std::collections::{BTreeMap, BTreeSet};

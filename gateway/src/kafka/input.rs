@@ -1,10 +1,9 @@
 //! Consumes one topic. An offset is committed only once its message is in the store, or is a dead letter.
 
-use super::RETRY_PAUSE;
 use super::config::Input;
+use crate::{intake::Incoming, wiring::App};
 use anyhow::{Result, bail};
 use bytes::Bytes;
-use kupon_actors::{Incoming, Node};
 use kupon_domain::Id;
 use rdkafka::consumer::{BaseConsumer, CommitMode, Consumer, ConsumerContext, Rebalance};
 use rdkafka::{ClientConfig, ClientContext, Message, Offset, TopicPartitionList};
@@ -13,6 +12,7 @@ use std::time::{Duration, Instant};
 use tokio::runtime::Handle;
 use tokio_util::sync::CancellationToken;
 
+const RETRY_PAUSE: Duration = Duration::from_secs(1);
 const POLL_TIMEOUT: Duration = Duration::from_millis(200);
 const BATCH_MESSAGES_MAX: usize = 4_096;
 const BATCH_BYTES_AIM: usize = 4 << 20;

@@ -6,11 +6,13 @@ mod output;
 
 pub use config::Config;
 
-use kupon_actors::Node;
-use std::time::Duration;
-use tokio_util::{sync::CancellationToken, task::TaskTracker};
+use crate::wiring::App;
+use kupon_cluster::Tasks;
+use kupon_store::StoreError;
+use kupon_triggers::feed::{CouponFeed, DeliveryFeed};
+use std::{sync::Arc, time::Duration};
+use tokio_util::sync::CancellationToken;
 
-const RETRY_PAUSE: Duration = Duration::from_secs(1);
 /// A consumer that cannot reach its group to leave it is not waited for.
 const STOP_TIMEOUT: Duration = Duration::from_secs(3);
 

@@ -1,13 +1,17 @@
 //! Sends the product's own events to one topic. The checkpoint moves only once the brokers have them all.
 
-use super::{RETRY_PAUSE, config::Output};
-use kupon_actors::{Feed, Node, envelope};
+use super::config::{Output, producer_settings};
+use crate::wiring::App;
+use kupon_cluster::follower::{Batch, Follower};
+use kupon_cluster::{Failure, Tasks};
+use kupon_domain::Id;
+use kupon_store::{StoreError, log::Log};
+use kupon_triggers::feed::{self, Feed, envelope, take_page};
 use kupon_triggers::recipe::Event;
 use rdkafka::ClientConfig;
 use rdkafka::message::{Header, OwnedHeaders};
 use rdkafka::producer::{DeliveryFuture, FutureProducer, FutureRecord};
 use std::time::Duration;
-use tokio::time::sleep;
 
 /// Well within the producer's queue.
 const IN_FLIGHT_MAX: usize = 10_000;

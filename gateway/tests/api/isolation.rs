@@ -13,6 +13,7 @@ async fn no_event_is_lost_however_small_the_log() {
     let mut deployment = Deployment::new();
     deployment.settings.core.log_caps.bytes = 1;
     deployment.settings.core.log_caps.age = std::time::Duration::ZERO;
+    deployment.settings.triggers.webhook_networks = vec!["127.0.0.0/8".parse().unwrap()];
     let (node, shoppers) = (deployment.alone().await, users(300));
     let receiver = Receiver::subscribed(&node, "app", &["kupon.coupon.used"]).await;
     node.campaign("c", json!({}), &shoppers).await;
@@ -40,7 +41,7 @@ async fn a_log_waits_for_a_follower_that_is_gone_until_an_operator_skips_it() {
     let after = deployment.count(&EVENT_LOG).await - before;
     node.clock.advance(2 * DAY);
     eventually("only what it has read is trimmed", async || deployment.count(&EVENT_LOG).await == after).await;
-    let followers = node.all("/v1/cluster/followers").await;
+    let followers = node.get("/v1/cluster/followers").await.body["items"].take();
     let gone = followers.as_array().unwrap().iter().find(|it| it["name"] == "gone").unwrap();
     assert!(gone["lag_ms"].as_u64().unwrap() >= 2 * DAY.as_millis() as u64);
 
@@ -49,7 +50,7 @@ async fn a_log_waits_for_a_follower_that_is_gone_until_an_operator_skips_it() {
     node.act("/v1/cluster/followers/gone/skip").await.is(204);
     eventually("the rest is trimmed", async || deployment.count(&EVENT_LOG).await == 0).await;
     node.act("/v1/cluster/followers/statistics/skip").await.is(204);
-    let names = column(&node.all("/v1/cluster/followers").await, "name");
+    let names = column(&node.get("/v1/cluster/followers").await.body["items"].take(), "name");
     assert!(names.contains(&json!("statistics")) && !names.contains(&json!("gone")), "{names:?}");
     eventually("statistics say so", async || node.get("/v1/statistics").await.body["complete_from"].is_string()).await;
 }
@@ -77,7 +78,7 @@ async fn a_sellers_jobs_hold_up_nobody_elses() {
     }
     node.import("coupons", grants("c", 1)).await.has(json!({"accepted": 1}));
     let revocation = node.post("/v1/coupon-types/c/revoke", json!({"user_ids": ["u"]})).await;
-    node.finished(revocation.body["id"].as_str().unwrap()).await.has(json!({"accepted": 1}));
+    node.finished(&format!("/v1/jobs/{}", revocation.body["id"].as_str().unwrap())).await.has(json!({"accepted": 1}));
 }
 
 #[tokio::test]

@@ -14,8 +14,11 @@ const FORMAT_1: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/tests/api/stores/fo
 const FORMAT_2: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/tests/api/stores/format-2.tar.gz");
 /// Release 0.3.0 ran `visit_shop` for ayse, who confirmed her hold, and for a user whom it then erased. It has a backup too.
 const FORMAT_3: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/tests/api/stores/format-3.tar.gz");
-/// Release 0.4.0 made a support key, and imported `audience.csv` as the type `gift` for ayse.
+/// Release 0.4.0 made a support key, and imported `audience.csv` as the type `gift` for ayse. mert and zeynep
+/// ordered with `live`, and he sent the goods back. It has the recipe `r`.
 const FORMAT_4: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/tests/api/stores/format-4.tar.gz");
+/// Release 0.5.0 did the same in a new folder.
+const FORMAT_5: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/tests/api/stores/format-5.tar.gz");
 
 async fn open(archive: &str) -> (Process, tempfile::TempDir) {
     let folder = tempfile::tempdir().unwrap();
@@ -25,10 +28,21 @@ async fn open(archive: &str) -> (Process, tempfile::TempDir) {
 }
 
 #[tokio::test]
-async fn a_store_of_format_4_opens_whole() {
-    let (node, _folder) = open(FORMAT_4).await;
-    node.get("/v1/keys").await.has(json!({"items": [{"role": "support"}]}));
-    assert_eq!(node.statuses("ayse").await, ["active"]);
+async fn stores_of_formats_4_and_5_open_whole_and_their_followers_go_on() {
+    for archive in [FORMAT_4, FORMAT_5] {
+        let (node, _folder) = open(archive).await;
+        node.get("/v1/keys").await.has(json!({"items": [{"role": "support"}]}));
+        assert_eq!(node.statuses("ayse").await, ["active"]);
+        node.place("mert", "1", order(&["live"])).await.is(409).has(json!({"code": "order_closed"}));
+        node.put("/v1/users/mert/orders/1/refunds/r", json!({"lines": [{"id": "a", "quantity": 1}]})).await.is(200);
+        node.place("zeynep", "1", order(&["live"])).await.is(200);
+        let read = node.get("/v1/recipes/r").await;
+        let as_read = node.with_header("if-match", read.headers["etag"].to_str().unwrap());
+        as_read.put("/v1/recipes/r", recipe(json!([push("Hello")]), json!({}))).await.is(200);
+        node.place("mert", "2", order(&["live"])).await.is(201);
+        node.shows("/v1/statistics?type=live&by=type", json!({"items": [{"issued": 2, "used": 2}]})).await;
+        node.verifies().await.has(json!({"orders": 3}));
+    }
 }
 
 #[tokio::test]

@@ -105,7 +105,10 @@ impl RankingsFollower {
         let mut batch = Batch::local(&self.rankings.store, SALES, before.cursor, Self::ENTRIES_PER_READ);
         batch.read_on().await?;
         let ((sales, bookmark), mut board) = (self.take(&mut batch, before), self.next.take().unwrap_or_default());
-        sales.iter().inspect(|_| background::step()).for_each(|(number, sale)| board.apply(*number, sale));
+        for (number, sale) in &sales {
+            background::step();
+            board.apply(*number, sale);
+        }
         board.bookmark = bookmark;
         if batch.has_more() {
             self.next = Some(board);

@@ -97,8 +97,6 @@ impl Variant {
     }
 }
 
-/// Only the product's own events have known fields.
-
 impl RecipeSpec {
     pub fn check(self) -> Result<Self, Invalid> {
         let kind = own::find("on", &self.on)?;
