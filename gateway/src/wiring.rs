@@ -2,8 +2,8 @@
 
 use crate::migrations;
 use kupon_actors::import::{COUPON_TYPES, COUPONS, Importer};
-use kupon_actors::{Node, StartError, Storage};
-use kupon_campaigns::Campaigns;
+use kupon_actors::{Node, StartError, Storage, erasure::ERASURE, revocation::REVOCATION};
+use kupon_campaigns::{Campaigns, DEMAND};
 use kupon_catalog::{Catalog, HalfLife, PRODUCTS};
 use kupon_cluster::Config;
 use kupon_deliveries::Deliveries;
@@ -23,6 +23,10 @@ const IMPORTS: [(&str, MakeImporter); 4] = [
 /// The names that a file or a topic can be imported as.
 pub fn import_kinds() -> Vec<&'static str> {
     [COUPON_TYPES, COUPONS].into_iter().chain(IMPORTS.map(|(kind, _)| kind)).collect()
+}
+
+pub fn job_kinds() -> Vec<&'static str> {
+    [import_kinds(), vec![DEMAND, REVOCATION, ERASURE]].concat()
 }
 
 #[derive(Debug, Clone, Default)]

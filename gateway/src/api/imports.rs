@@ -1,6 +1,6 @@
 //! Takes a file in, and starts the job that loads it.
 
-use super::{JobReply, Result};
+use super::{JobReply, Result, jobs::JobKind};
 use crate::http::body::{discard, next_chunk};
 use crate::http::input::{Ids, Query};
 use crate::http::problem::Problem;
@@ -15,24 +15,11 @@ use kupon_domain::{Id, Invalid};
 use serde::Deserialize;
 use tokio::sync::Semaphore;
 use utoipa::IntoParams;
-use utoipa::openapi::{Object, Type};
 
 const UPLOAD_BYTES_MAX: u64 = 10_000_000_000;
 const NAME_CHARS_MAX: usize = 200;
 
 static UPLOADS: Semaphore = Semaphore::const_new(64);
-
-#[derive(IntoParams)]
-#[into_params(parameter_in = Path)]
-#[expect(dead_code, reason = "it only describes the path")]
-struct ImportPath {
-    #[param(schema_with = kinds)]
-    kind: String,
-}
-
-fn kinds() -> Object {
-    Object::builder().schema_type(Type::String).enum_values(Some(import_kinds())).build()
-}
 
 #[derive(Deserialize, IntoParams)]
 #[serde(deny_unknown_fields)]
@@ -48,7 +35,8 @@ pub struct ImportQuery {
 
 /// Stores a file of NDJSON or CSV, plain or gzipped, and loads it as a job. Importing it again changes nothing.
 #[utoipa::path(
-    post, path = "/v1/imports/{kind}", tag = "imports", params(ImportPath, ImportQuery),
+    post, path = "/v1/imports/{kind}", tag = "imports",
+    params(("kind" = JobKind, Path, description = "Any but `demand`, `revocation` and `erasure`"), ImportQuery),
     request_body(content = String, content_type = "application/octet-stream"),
     responses((status = 202, description = "The file is on disk", body = JobReply)),
 )]

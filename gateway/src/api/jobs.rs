@@ -4,23 +4,35 @@ use super::Result;
 use crate::http::guard::{check_owner, seller_filter};
 use crate::http::input::{Ids, Query};
 use crate::http::paging::{self, Page, PageQuery};
-use crate::wiring::App;
+use crate::wiring::{App, job_kinds};
 use axum::{Extension, Json, extract::State};
 use kupon_actors::job::{Job, JobStatus, RowError};
 use kupon_actors::{grant::Forecast, import::COUPONS, terms::Role};
 use kupon_domain::{Currency, Id, Timestamp};
 use kupon_store::PageRequest;
 use serde::{Deserialize, Serialize};
-use utoipa::{IntoParams, ToSchema};
+use utoipa::openapi::{Object, RefOr, Schema, Type};
+use utoipa::{IntoParams, PartialSchema, ToSchema};
 
 const ERRORS_SHOWN: usize = 1_000;
 const ERRORS_IN_PER_REPLY: usize = 100;
+
+/// Stands for the wired kinds of job in the OpenAPI file.
+pub struct JobKind;
+
+impl ToSchema for JobKind {}
+
+impl PartialSchema for JobKind {
+    fn schema() -> RefOr<Schema> {
+        Object::builder().schema_type(Type::String).enum_values(Some(job_kinds())).into()
+    }
+}
 
 #[derive(Serialize, Deserialize, ToSchema)]
 #[schema(as = Job)]
 pub struct JobReply {
     pub id: String,
-    /// A kind of import, `demand`, `revocation` or `erasure`.
+    #[schema(value_type = JobKind)]
     kind: String,
     /// The `name` that its import was given.
     name: Option<String>,
