@@ -85,6 +85,7 @@ test("CRM makes a group and a type, previews a file, gives it out and takes it b
   await field(crm, "Id").fill("spring");
   await field(crm, "Most uses").fill("1,000");
   await press(crm, "Save");
+  await crm.waitForURL(/groups\/show\/spring$/);
   await shows(crm, "of 1,000");
   await visit(crm, "types/new");
   for (const [label, text] of Object.entries({
