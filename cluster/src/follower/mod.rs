@@ -271,7 +271,7 @@ async fn shared_step<F: Follower>(store: &Store, name: &str, follower: &mut F) -
         batch.read_on().await?;
     }
     if batch.has_missed() {
-        tracing::error!(follower = name, "it goes on without the entries that were skipped");
+        tracing::warn!(follower = name, "it goes on without the entries that were skipped");
     }
     if start.is_some() && (batch.has_missed() || batch.has_entries()) {
         follower.apply(&mut batch).await?;
