@@ -193,7 +193,7 @@ export async function recipeFormPage({ id }) {
 
   /** @param {Values} values */
   async function onSubmit({ id: ownId, ...changed }) {
-    // A recipe has no version, and a `PUT` would replace it without a word.
+    // A `PUT` without `If-Match` would replace a newer recipe without a word.
     const stored = await unlessMissing(api.get("/v1/recipes/{id}", { id: ownId }));
     if (!id && stored) throw new Problem({ detail: "A recipe already has this id.", field: "id" });
     if (id && JSON.stringify(stored) !== JSON.stringify(recipe)) throw new Problem({ code: "version_conflict" });
