@@ -227,6 +227,7 @@ test("saving a form changes only what was edited, and never overwrites a newer t
   assert.deepEqual(await api("GET", "recipes/price-drop"), recipe);
   await api("PUT", "recipes/price-drop", { ...recipe, variants: [{ name: "holdout" }] });
   await follow(crm, "Change");
+  await crm.getByRole("button", { name: "Save", exact: true }).waitFor();
   await settled(crm);
   await api("PUT", "recipes/price-drop", { ...recipe, paused: true });
   await press(crm, "Save");
